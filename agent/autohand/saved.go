@@ -1,0 +1,166 @@
+package autohand
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/drover-runtime/drover/agent"
+)
+
+var savedIDPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]{13}$`)
+
+// CheckSavedID refuses anything but a whole ID. The CLI would also take a
+// prefix or a path, and pick a session by it.
+func CheckSavedID(id string) error {
+	if !savedIDPattern.MatchString(id) {
+		return agent.Errorf(agent.ErrInvalid, "%.80q is not a whole saved session ID", id)
+	}
+	return nil
+}
+
+func conversationFile(id string) string { return sessionsDir + "/" + id + "/conversation.jsonl" }
+func metadataFile(id string) string     { return sessionsDir + "/" + id + "/metadata.json" }
+
+// FreshSavedID returns the saved session that a CLI made as it started. The ID
+// on the wire is another one. Prepare empties the folder that names it.
+func (h Home) FreshSavedID() (id string, err error) {
+	err = h.with(func(root *os.Root) error {
+		names := entries(root.OpenFile, activeDir)
+		if len(names) != 1 {
+			return agent.Errorf(agent.ErrAttach, "cannot learn the saved session's ID: the CLI registered %d sessions, not one", len(names))
+		}
+		id = strings.TrimSuffix(names[0], ".json")
+		if err := CheckSavedID(id); err != nil {
+			return agent.Errorf(agent.ErrAttach, "cannot learn the saved session's ID: %v", err)
+		}
+		return nil
+	})
+	return id, err
+}
+
+// DropEmpty removes the empty saved sessions, one of which each start leaves,
+// apart from keep.
+func (h Home) DropEmpty(keep string) error {
+	return h.with(func(root *os.Root) error {
+		var errs []error
+		for _, id := range entries(root.OpenFile, sessionsDir) {
+			if id == keep || CheckSavedID(id) != nil {
+				continue
+			}
+			if _, err := root.Lstat(conversationFile(id)); errors.Is(err, fs.ErrNotExist) {
+				errs = append(errs, root.RemoveAll(sessionsDir+"/"+id))
+			}
+		}
+		return errors.Join(errs...)
+	})
+}
+
+type metadata struct {
+	MessageCount int
+	Usage        struct{ PromptTokens, CompletionTokens, TotalTokens int64 }
+}
+
+func readJSON(root *os.Root, name string, v any) error {
+	file, err := openFile(root, name, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return json.NewDecoder(io.LimitReader(file, MaxLine)).Decode(v)
+}
+
+// Progress reads a saved session's message count and token totals, and syncs
+// its conversation, which the CLI does not, so that the count survives a power
+// cut. The totals on the wire count a turn twice.
+func (h Home) Progress(id string) (agent.Progress, error) {
+	var saved metadata
+	err := h.with(func(root *os.Root) error {
+		if err := readJSON(root, metadataFile(id), &saved); err != nil || saved.MessageCount == 0 {
+			return err
+		}
+		conversation, err := openFile(root, conversationFile(id), os.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		defer conversation.Close()
+		return conversation.Sync()
+	})
+	usage := saved.Usage
+	return agent.Progress{
+		Messages: saved.MessageCount,
+		Tokens:   agent.Tokens{Input: usage.PromptTokens, Output: usage.CompletionTokens, Total: usage.TotalTokens},
+	}, err
+}
+
+// Repair drops a cut-off last line from a saved conversation, which would fail
+// every attach, after copying the file. It returns nil if all was well.
+func (h Home) Repair(id string) (repaired *agent.ConversationRepaired, err error) {
+	err = h.with(func(root *os.Root) error {
+		file, err := openFile(root, conversationFile(id), os.O_RDWR)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		var last []byte
+		var start, end int64
+		lines := scanLines(file)
+		for lines.Scan() {
+			if len(bytes.TrimSpace(lines.Bytes())) > 0 {
+				start, last = end, append(last[:0], lines.Bytes()...)
+			}
+			end += int64(len(lines.Bytes()))
+		}
+		switch {
+		case lines.Err() != nil || last == nil:
+			return lines.Err()
+		case json.Valid(last) && last[len(last)-1] != '\n':
+			_, err := file.WriteAt([]byte{'\n'}, end) // or the next message would join it
+			return err
+		case json.Valid(last):
+			return nil
+		}
+		name := fmt.Sprintf("%s.cut-at-%d", conversationFile(id), end)
+		backup, err := openFile(root, name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(backup, io.NewSectionReader(file, 0, end))
+		if err := cmp.Or(err, backup.Sync(), backup.Close()); err != nil {
+			return err
+		}
+		repaired = &agent.ConversationRepaired{DroppedBytes: int(end - start), Backup: h.path(name)}
+		return file.Truncate(start)
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil // the attach decides whether there should have been one
+	}
+	if err != nil {
+		return nil, agent.Errorf(agent.ErrAttach, "cannot read saved session %s: %v", id, err)
+	}
+	return repaired, nil
+}
+
+// scanLines scans lines with their line ends.
+func scanLines(r io.Reader) *bufio.Scanner {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, 2*MaxLine)
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if i := bytes.IndexByte(data, '\n'); i >= 0 {
+			return i + 1, data[:i+1], nil
+		}
+		if atEOF && len(data) > 0 {
+			return len(data), data, nil
+		}
+		return 0, nil, nil
+	})
+	return lines
+}

@@ -1,0 +1,89 @@
+// Package agent holds the words that all of Drover shares: session specs and
+// states, turns, events, approvals and errors. It does no I/O.
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Code is a kind of failure. Test for one with errors.Is. Codes are stable:
+// they are stored, and served over HTTP.
+type Code string
+
+func (c Code) Error() string { return strings.ReplaceAll(string(c), "_", " ") }
+
+// Failures of a request.
+const (
+	ErrInvalid       Code = "invalid"        // a parameter is wrong; nothing was done
+	ErrNotFound      Code = "not_found"      // also what another tenant's ID gives
+	ErrConflict      Code = "conflict"       // contradicts an earlier request or the present state
+	ErrQueueFull     Code = "queue_full"     // the session's prompt queue is at its limit
+	ErrDenied        Code = "denied"         // policy forbids it
+	ErrStopped       Code = "stopped"        // the session was stopped; revive it first
+	ErrParked        Code = "parked"         // the session gave up restarting; revive it first
+	ErrClosed        Code = "closed"         // the runtime is closed
+	ErrCursorExpired Code = "cursor_expired" // the events after the cursor are gone or were replaced
+	ErrInternal      Code = "internal"       // a fault in Drover or the host
+)
+
+// Failures of the data directory.
+const (
+	ErrLocked      Code = "data_locked"  // another process has it open
+	ErrDamaged     Code = "data_damaged" // the store is not readable; it was left untouched
+	ErrNewerFormat Code = "newer_format" // a later release wrote it; it was left untouched
+	ErrStorage     Code = "storage"      // writes are failing, as on a full disk
+)
+
+// Failures to start the CLI. A restart cannot cure them, so none is tried.
+const (
+	ErrCLINotFound        Code = "cli_not_found"
+	ErrNotSignedIn        Code = "not_signed_in"
+	ErrBadWorkspace       Code = "bad_workspace"
+	ErrBadFlag            Code = "bad_flag"
+	ErrBadConfig          Code = "bad_config"
+	ErrUntrustedWorkspace Code = "untrusted_workspace" // it would run or leak something undecided
+	ErrAttach             Code = "attach_failed"       // the exact saved session could not be attached
+)
+
+// Failures of a running CLI, or of a turn.
+const (
+	ErrCrashed       Code = "crashed"
+	ErrStalled       Code = "stalled"
+	ErrRestartBudget Code = "restart_budget_spent"
+	ErrInterrupted   Code = "interrupted"   // the process ended and the turn was not continued
+	ErrLineTooLong   Code = "line_too_long" // the CLI wrote a message past the limit
+	ErrUngoverned    Code = "ungoverned"    // the CLI started a tool that nobody allowed
+	ErrTurnNotRun    Code = "turn_not_run"  // the turn ended without reaching the model
+	ErrRejected      Code = "rejected"      // the CLI refused a call
+	ErrProviderAuth  Code = "provider_auth"
+	ErrRateLimited   Code = "rate_limited"
+	ErrProvider      Code = "provider"
+)
+
+// Fault is an error that can be stored.
+type Fault struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+func (f *Fault) Error() string { return f.Message }
+func (f *Fault) Unwrap() error { return f.Code }
+
+// Errorf returns a Fault with the given code.
+func Errorf(code Code, format string, args ...any) *Fault {
+	return &Fault{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// FaultOf converts an error to a Fault, with ErrInternal if it has no Code.
+func FaultOf(err error) *Fault {
+	if err == nil {
+		return nil
+	}
+	code, ok := errors.AsType[Code](err)
+	if !ok {
+		code = ErrInternal
+	}
+	return &Fault{Code: code, Message: err.Error()}
+}

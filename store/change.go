@@ -1,0 +1,109 @@
+package store
+
+import (
+	"errors"
+	"time"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/codec"
+	"github.com/drover-runtime/drover/internal/redact"
+)
+
+// Change is what one step of a session adds to the store, all or nothing.
+type Change struct {
+	Session string
+	// Info and Private replace the session's record, if Info is set.
+	Info    *agent.SessionInfo
+	Private []byte
+	// Events have consecutive sequence numbers, and end at Offset in the output
+	// of the session's process.
+	Events []agent.Event
+	Offset int64
+
+	Turns     []agent.TurnInfo
+	Prompts   []QueuedPrompt
+	Approvals []agent.Approval
+	Grants    []agent.Grant
+	Audit     []agent.AuditRecord
+
+	// Secrets are masked in all but the record and the prompts, which the
+	// session needs as they are.
+	Secrets *redact.Redactor
+}
+
+// QueuedPrompt is a prompt that has been accepted.
+type QueuedPrompt struct {
+	Turn   agent.TurnID
+	Prompt agent.Prompt
+	// Digest is kept under the prompt's idempotency key.
+	Digest string
+}
+
+// Empty reports whether there is nothing to commit.
+func (c *Change) Empty() bool { return len(c.Events) == 0 && c.onlyEvents() }
+
+func (c *Change) onlyEvents() bool {
+	return c.Info == nil && len(c.Turns)+len(c.Prompts)+len(c.Approvals)+len(c.Grants)+len(c.Audit) == 0
+}
+
+// steps are the parts of a write, encoded ahead so that the one writer only
+// has to place them.
+type steps []func(*tenantTx) error
+
+func (s *steps) put(bucket, key, value []byte) {
+	*s = append(*s, func(t *tenantTx) error { return t.in(bucket).Put(key, value) })
+}
+
+func (s *steps) remove(bucket, key []byte) {
+	*s = append(*s, func(t *tenantTx) error { return t.in(bucket).Delete(key) })
+}
+
+func (s steps) apply(t *tenantTx) error {
+	var err error
+	for _, step := range s {
+		err = errors.Join(err, step(t))
+	}
+	return err
+}
+
+// Submit queues a change, and calls done from the store's goroutine once it is
+// on disk, or the store has closed. Changes commit in the order of submission.
+// One that is not urgent and holds only events may wait a few milliseconds for
+// company. The caller bounds how much it has in flight.
+func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
+	var s steps
+	size := 0
+	public := func(record any) []byte { return c.Secrets.JSON(codec.MustMarshal(record)) }
+	if c.Info != nil {
+		state, value := c.Info.State, append(append(codec.MustMarshal(c.Info), '\n'), c.Private...)
+		s = append(s, func(t *tenantTx) error { return t.putSession(c.Session, state, value) })
+	}
+	if len(c.Events) > 0 {
+		head := batch{session: c.Session, epoch: t.epoch(c.Session), offset: c.Offset, committed: time.Now()}
+		session, last, value := c.Session, c.Events[len(c.Events)-1].Seq, encodeBatch(head, c.Events, c.Secrets)
+		s = append(s, func(t *tenantTx) error { return t.appendBatch(session, last, value) })
+		size = len(value)
+	}
+	for _, queued := range c.Prompts {
+		s.put(promptsBucket, numbered(c.Session, uint64(queued.Turn)), codec.MustMarshal(queued.Prompt))
+		if key := queued.Prompt.Key; key != "" {
+			s.put(keysBucket, named(c.Session, key), codec.MustMarshal(KeyUse{queued.Turn, queued.Digest}))
+		}
+	}
+	for _, turn := range c.Turns {
+		s.put(turnsBucket, numbered(c.Session, uint64(turn.ID)), public(turn))
+		if turn.Status.Done() {
+			s.remove(promptsBucket, numbered(c.Session, uint64(turn.ID)))
+		}
+	}
+	for _, approval := range c.Approvals {
+		s.putApproval(approval, public(approval))
+	}
+	for _, grant := range c.Grants {
+		s.put(grantsBucket, []byte(grant.ID), public(grant))
+	}
+	for _, record := range c.Audit {
+		s.putAudit(record, public(record))
+	}
+	t.store.writer.submit(write{tenant: t, session: c.Session, size: size, urgent: urgent || !c.onlyEvents(), apply: s.apply, done: done})
+}

@@ -1,0 +1,137 @@
+package store
+
+import (
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/cursor"
+)
+
+// readBytes is about how much one read returns. It keeps transactions short.
+const readBytes = 256 << 10
+
+var trimmedMark = []byte("trimmed") // the newest batch that retention has dropped
+
+func expired(why string) error {
+	return agent.Errorf(agent.ErrCursorExpired, "the cursor has expired: %s; read again from the start", why)
+}
+
+// Seek checks a cursor against a session's journal, and returns the sequence
+// number to read after.
+func (t *Tenant) Seek(session string, from agent.Cursor) (after uint64, err error) {
+	at := cursor.Locate(from)
+	err = errNoSession(session)
+	viewErr := t.viewSession(session, func(b *bolt.Bucket, index sessionIndex) error {
+		if b.Bucket(sessionsBucket).Get([]byte(session)) == nil {
+			return nil
+		}
+		if err = nil; !from.IsZero() {
+			err = expired("it is not from this session's history")
+		}
+		for entry := range index.from(at.Seq) {
+			batch, batchErr := index.batch(entry)
+			switch {
+			case batchErr != nil:
+				return batchErr
+			case from.IsZero():
+				after = batch.first - 1
+			case batch.first > at.Seq+1:
+				err = expired("the events after it were dropped")
+			case batch.first > at.Seq || batch.epoch == at.Epoch:
+				after, err = at.Seq, nil
+			}
+			break
+		}
+		return nil
+	})
+	if viewErr != nil {
+		return 0, viewErr
+	}
+	return after, err
+}
+
+// Read appends some of a session's events with a Seq above after, and none if
+// there are no more for now.
+func (t *Tenant) Read(events []agent.Event, session string, after uint64) ([]agent.Event, error) {
+	size := 0
+	err := t.viewSession(session, func(b *bolt.Bucket, index sessionIndex) error {
+		for entry := range index.from(after + 1) {
+			batch, err := index.batch(entry)
+			if err != nil {
+				return err
+			}
+			if size == 0 && batch.first > after+1 {
+				return expired("the events after it were dropped")
+			}
+			events = batch.appendAfter(events, entry.batch, after)
+			if size += len(batch.events); size >= readBytes {
+				break
+			}
+		}
+		if size == 0 && b.Bucket(sessionsBucket).Get([]byte(session)) == nil {
+			return errNoSession(session)
+		}
+		return nil
+	})
+	return events, err
+}
+
+// ReadAll appends some of the events of all the tenant's sessions that were
+// committed after a cursor, and none if there are no more for now.
+func (t *Tenant) ReadAll(events []agent.Event, from agent.Cursor) ([]agent.Event, error) {
+	at, checked := cursor.Locate(from), from.IsZero()
+	err := t.view(func(b *bolt.Bucket) error {
+		log := b.Bucket(logBucket)
+		if at.Batch > log.Sequence() {
+			return nil
+		}
+		if !from.IsZero() && at.Batch < toNumber(b.Bucket(marksBucket).Get(trimmedMark)) {
+			return expired("the events after it were dropped")
+		}
+		checked = true
+		size, c := 0, log.Cursor()
+		for key, value := c.Seek(number(at.Batch)); key != nil && size < readBytes; key, value = c.Next() {
+			batch, err := decodeBatch(value)
+			if err != nil {
+				return err
+			}
+			after := uint64(0)
+			if toNumber(key) == at.Batch {
+				// A cursor from Latest has no epoch and no sequence number.
+				if after = at.Seq; after == 0 {
+					continue
+				}
+				if checked = batch.epoch == at.Epoch; !checked {
+					return nil
+				}
+			} else {
+				size += len(value)
+			}
+			events = batch.appendAfter(events, toNumber(key), after)
+		}
+		return nil
+	})
+	if err == nil && !checked {
+		err = expired("it is not from this history")
+	}
+	return events, err
+}
+
+// Latest returns the cursor after the session's newest event, or with an empty
+// ID, after the tenant's.
+func (t *Tenant) Latest(session string) (latest agent.Cursor, err error) {
+	err = t.viewSession(session, func(b *bolt.Bucket, index sessionIndex) error {
+		if session == "" {
+			latest = cursor.At(cursor.Position{Batch: b.Bucket(logBucket).Sequence()})
+			return nil
+		}
+		entry := index.newest()
+		if entry.batch == 0 {
+			return nil
+		}
+		batch, err := index.batch(entry)
+		latest = cursor.At(cursor.Position{Epoch: batch.epoch, Seq: entry.last, Batch: entry.batch})
+		return err
+	})
+	return latest, err
+}
