@@ -70,6 +70,9 @@ type ToolCall struct {
 	Args json.RawMessage `json:"args,omitzero"`
 	// Command is the line that a shell would be given.
 	Command string `json:"command,omitzero"`
+	// Implies is the command that a tool other than a shell amounts to. Deny
+	// patterns apply to it.
+	Implies string `json:"implies,omitzero"`
 	// Dir is the working directory.
 	Dir string `json:"dir,omitzero"`
 	// Reads and Writes are the paths that the arguments name.

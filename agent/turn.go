@@ -91,8 +91,9 @@ type TurnInfo struct {
 	Tokens Tokens `json:"tokens"`
 	// Interruptions counts the times that the process ended in this turn.
 	Interruptions int `json:"interruptions,omitzero"`
-	// FirstSeq is the sequence number of the turn's first event.
+	// FirstSeq and LastSeq are the sequence numbers of its first and last events.
 	FirstSeq  uint64    `json:"first_seq"`
+	LastSeq   uint64    `json:"last_seq,omitzero"`
 	QueuedAt  time.Time `json:"queued_at"`
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`

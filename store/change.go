@@ -25,9 +25,12 @@ type Change struct {
 	Approvals []agent.Approval
 	Grants    []agent.Grant
 	Audit     []agent.AuditRecord
+	// Staged edits are added to the session's, after dropping those if Unstage.
+	Staged  []agent.StagedChange
+	Unstage bool
 
-	// Secrets are masked in all but the record and the prompts, which the
-	// session needs as they are.
+	// Secrets are masked in all but the record, prompts and staged edits, which
+	// the session needs as they are.
 	Secrets *redact.Redactor
 }
 
@@ -43,7 +46,7 @@ type QueuedPrompt struct {
 func (c *Change) Empty() bool { return len(c.Events) == 0 && c.onlyEvents() }
 
 func (c *Change) onlyEvents() bool {
-	return c.Info == nil && len(c.Turns)+len(c.Prompts)+len(c.Approvals)+len(c.Grants)+len(c.Audit) == 0
+	return c.Info == nil && !c.Unstage && len(c.Staged)+len(c.Turns)+len(c.Prompts)+len(c.Approvals)+len(c.Grants)+len(c.Audit) == 0
 }
 
 // steps are the parts of a write, encoded ahead so that the one writer only
@@ -99,6 +102,7 @@ func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
 	for _, approval := range c.Approvals {
 		s.putApproval(approval, public(approval))
 	}
+	s.stage(c.Session, c.Unstage, c.Staged)
 	for _, grant := range c.Grants {
 		s.put(grantsBucket, []byte(grant.ID), public(grant))
 	}

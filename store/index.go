@@ -29,24 +29,36 @@ type sessionEntry struct {
 type recentIndex struct {
 	bySession map[string][]indexEntry
 	count     int
+	through   uint64 // the newest batch added
 }
 
 func (r *recentIndex) add(entry sessionEntry) {
 	r.bySession[entry.session] = append(r.bySession[entry.session], entry.indexEntry)
 	r.count++
+	r.through = entry.batch
 }
 
-func (t *Tenant) load(tx *bolt.Tx) error {
-	b := t.bucket(tx)
-	log := b.Bucket(logBucket).Cursor()
-	for key, value := log.Seek(number(toNumber(b.Bucket(marksBucket).Get(indexedMark)) + 1)); key != nil; key, value = log.Next() {
+func indexedThrough(b *bolt.Bucket) uint64 { return toNumber(b.Bucket(marksBucket).Get(indexedMark)) }
+
+// scanLog gives the entries of the batches after a given one.
+func scanLog(b *bolt.Bucket, after uint64, each func(sessionEntry)) error {
+	log := b.Bucket(logBucket)
+	if log.Sequence() <= after {
+		return nil
+	}
+	c := log.Cursor()
+	for key, value := c.Seek(number(after + 1)); key != nil; key, value = c.Next() {
 		batch, err := decodeBatch(value)
 		if err != nil {
 			return err
 		}
-		t.recent.add(sessionEntry{batch.session, indexEntry{batch.last(), toNumber(key)}})
+		each(sessionEntry{batch.session, indexEntry{batch.last(), toNumber(key)}})
 	}
 	return nil
+}
+
+func (t *Tenant) load(tx *bolt.Tx) error {
+	return scanLog(t.bucket(tx), indexedThrough(t.bucket(tx)), t.recent.add)
 }
 
 func (t *tenantTx) appendBatch(session string, last uint64, value []byte) error {
@@ -109,11 +121,21 @@ func (t *tenantTx) publish() {
 // viewSession is view with the index of one session.
 func (t *Tenant) viewSession(session string, read func(b *bolt.Bucket, index sessionIndex) error) error {
 	var recent []indexEntry
-	return t.viewWith(func() { recent = t.recent.bySession[session] }, func(b *bolt.Bucket) error {
-		// Between a commit and its publish, the disk already has these.
-		indexed := toNumber(b.Bucket(marksBucket).Get(indexedMark))
+	var through uint64
+	look := func() { recent, through = slices.Clip(t.recent.bySession[session]), t.recent.through }
+	return t.viewWith(look, func(b *bolt.Bucket) error {
+		// Between a commit and its publish, the disk is ahead of memory.
+		indexed := indexedThrough(b)
 		for len(recent) > 0 && recent[0].batch <= indexed {
 			recent = recent[1:]
+		}
+		err := scanLog(b, max(indexed, through), func(entry sessionEntry) {
+			if entry.session == session {
+				recent = append(recent, entry.indexEntry)
+			}
+		})
+		if err != nil {
+			return err
 		}
 		return read(b, sessionIndex{b, session, recent})
 	})

@@ -157,6 +157,7 @@ func (t *Tenant) DeleteSession(id string) error {
 			deletePrefix(t.in(turnsBucket), owner, nil),
 			deletePrefix(t.in(promptsBucket), owner, nil),
 			deletePrefix(t.in(keysBucket), owner, nil),
+			deletePrefix(t.in(stagedBucket), owner, nil),
 			t.dropState(id),
 			t.in(sessionsBucket).Delete([]byte(id)),
 		)

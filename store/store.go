@@ -48,6 +48,7 @@ var (
 	approvalsBucket = []byte("approvals") // approval → JSON
 	inboxBucket     = []byte("inbox")     // session/approval
 	pendingBucket   = []byte("pending")   // approval
+	stagedBucket    = []byte("staged")    // session/number → JSON, until the review is over
 	grantsBucket    = []byte("grants")    // grant → JSON
 	auditBucket     = []byte("audit")     // time → JSON
 	auditByBucket   = []byte("audit_by")  // session or tool, /time
@@ -56,7 +57,7 @@ var (
 
 var tenantBuckets = [][]byte{
 	sessionsBucket, statesBucket, turnsBucket, promptsBucket, keysBucket, logBucket, indexBucket,
-	approvalsBucket, inboxBucket, pendingBucket, grantsBucket, auditBucket, auditByBucket, marksBucket,
+	approvalsBucket, inboxBucket, pendingBucket, stagedBucket, grantsBucket, auditBucket, auditByBucket, marksBucket,
 }
 
 // Store is an open data directory. It is safe for concurrent use.

@@ -90,6 +90,10 @@ func Environ(env map[string]string) []string {
 // Secrets returns the credentials in the CLI's template and environment.
 func Secrets(cli agent.CLI) []string {
 	config, _ := readTemplate(cli) // a start reports the error
+	return secretsOf(cli, config)
+}
+
+func secretsOf(cli agent.CLI, config object) []string {
 	secrets := secretsIn("", config)
 	for name, value := range Environment(cli) {
 		secrets = append(secrets, redact.Secrets(name, value)...)
@@ -111,6 +115,8 @@ type Command struct {
 	Path      string
 	Args, Env []string
 	Dir       string
+	// Secrets are the credentials that it is given.
+	Secrets []string
 }
 
 // Prepare readies the home for a start and returns the command. No CLI may be
@@ -160,5 +166,5 @@ func (h Home) Prepare(launch Launch) (Command, error) {
 		env["PATH"] = launch.Shims + ":" + env["PATH"]
 	}
 	// The CLI loads .env and bunfig.toml from where it starts, so that is an empty folder.
-	return Command{Path: path, Args: args, Env: Environ(env), Dir: h.path(runDir)}, nil
+	return Command{Path: path, Args: args, Env: Environ(env), Dir: h.path(runDir), Secrets: secretsOf(cli, config)}, nil
 }

@@ -149,6 +149,28 @@ func (h Home) Repair(id string) (repaired *agent.ConversationRepaired, err error
 	return repaired, nil
 }
 
+// HoldsPromptAfter reports whether a saved conversation has a message from the
+// user beyond its first so many.
+func (h Home) HoldsPromptAfter(id string, messages int) (held bool, err error) {
+	err = h.with(func(root *os.Root) error {
+		file, err := openFile(root, conversationFile(id), os.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		lines := scanLines(file)
+		for n := 0; !held && lines.Scan(); n++ {
+			var message struct{ Role string }
+			held = n >= messages && json.Unmarshal(lines.Bytes(), &message) == nil && message.Role == "user"
+		}
+		return lines.Err()
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return held, err
+}
+
 // scanLines scans lines with their line ends.
 func scanLines(r io.Reader) *bufio.Scanner {
 	lines := bufio.NewScanner(r)

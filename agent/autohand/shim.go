@@ -59,7 +59,7 @@ func WriteShims(dir string) error {
 	for _, program := range slices.Sorted(maps.Keys(setupCommands)) {
 		script := "#!/bin/sh\nexec"
 		for _, word := range append([]string{self}, reexec.Args(shimHelper, dir, program)...) {
-			script += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			script += " " + quote(word)
 		}
 		// Renamed into place, since an agent may be running the old one.
 		path := filepath.Join(dir, program)

@@ -166,8 +166,32 @@ func (h Home) Describe(request agent.HookPermissionRequest, workspace string) ag
 	case call.Class == agent.ClassWrite || call.Class == agent.ClassDelete || call.Tool == "git_checkout" || call.Tool == "format_file":
 		call.Writes = resolve(paths...)
 	}
+	if strings.HasPrefix(call.Tool, "git_") && call.Command == "" {
+		call.Implies = gitCommand(call.Tool, args)
+	}
 	return call
 }
+
+// gitCommand approximates what a git tool runs, so that denying "git push"
+// denies git_push too.
+func gitCommand(tool string, args arguments) string {
+	words := strings.Split(strings.NewReplacer("cherry_pick", "cherry-pick", "_patch", "").Replace(tool), "_")
+	for _, flag := range []string{"force", "amend", "delete"} {
+		if value := string(args[flag]); value != "" && value != "false" && value != "null" {
+			words = append(words, "--"+flag)
+		}
+	}
+	for _, mode := range args.texts("mode") {
+		words = append(words, quote("--"+mode))
+	}
+	for _, operand := range args.texts("remote", "branch", "branch_name", "ref", "upstream") {
+		words = append(words, quote(operand))
+	}
+	return strings.Join(words, " ")
+}
+
+// quote makes one shell word.
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 func classOf(tool string) agent.Class {
 	switch {

@@ -45,7 +45,9 @@ type Redactor struct {
 
 // With returns a Redactor that also masks the given secrets.
 func (r *Redactor) With(secrets ...string) *Redactor {
-	all := slices.DeleteFunc(slices.Clone(secrets), func(s string) bool { return len(s) < shortest })
+	all := slices.DeleteFunc(slices.Clone(secrets), func(s string) bool {
+		return len(s) < shortest || r != nil && slices.Contains(r.secrets, s)
+	})
 	if len(all) == 0 {
 		return r
 	}

@@ -1,0 +1,88 @@
+package actors
+
+import (
+	"cmp"
+	"reflect"
+	"time"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/policy"
+	"github.com/drover-runtime/drover/store"
+)
+
+var catalog = autohand.Catalog()
+
+// sessionEnv answers the state machine's questions.
+type sessionEnv struct {
+	actor *sessionActor
+	own   compiledPolicy
+}
+
+// compiledPolicy keeps the rules of the policy that it last saw.
+type compiledPolicy struct {
+	source agent.Policy
+	rules  *policy.Rules
+	err    error
+}
+
+func (c *compiledPolicy) evaluate(source agent.Policy, workspace string, call agent.ToolCall, situation policy.Situation) agent.Verdict {
+	if c.rules == nil || !reflect.DeepEqual(c.source, source) {
+		c.source = source
+		c.rules, c.err = policy.Compile(source, catalog, workspace)
+	}
+	if c.err != nil {
+		return agent.Verdict{Action: agent.Deny, Rule: "invalid policy", Reason: c.err.Error()}
+	}
+	return c.rules.Evaluate(call, situation)
+}
+
+func (*sessionEnv) NewID() string { return NewID("apr_") }
+
+func (e *sessionEnv) HoldTimeout() time.Duration { return e.actor.tenant.system.config.HoldTimeout }
+
+func (a *sessionActor) home() autohand.Home { return autohand.Home{Dir: a.tenant.Folder(a.state.Dir)} }
+
+func (e *sessionEnv) Describe(request agent.HookPermissionRequest) agent.ToolCall {
+	return e.actor.home().Describe(request, e.actor.state.Info.Workspace)
+}
+
+func (e *sessionEnv) Judge(call agent.ToolCall, now time.Time) agent.Verdict {
+	info := &e.actor.state.Info
+	situation := policy.Situation{AddDirs: info.Spec.AddDirs, YoloLapsed: !info.YoloUntil.IsZero() && !now.Before(info.YoloUntil)}
+	verdict := e.own.evaluate(info.Spec.Policy, info.Workspace, call, situation)
+	if verdict.Action == agent.Deny {
+		return verdict
+	}
+	subject := policy.Subject(call, info.Workspace)
+	grants, err := e.actor.tenant.Store.FindGrants(
+		e.grant(subject, agent.ScopeSession).ID, e.grant(subject, agent.ScopeProject).ID, e.grant(subject, agent.ScopeTenant).ID)
+	if err != nil {
+		return agent.Verdict{Action: agent.Deny, Rule: "store", Reason: err.Error()}
+	}
+	for _, grant := range grants {
+		remembered := agent.Verdict{Action: grant.Action, Rule: "grant: " + grant.ID, Reason: "remembered for the " + string(grant.Scope)}
+		if grant.Action == agent.Deny {
+			return remembered
+		}
+		if verdict.Action == agent.Ask {
+			verdict = remembered
+		}
+	}
+	return verdict
+}
+
+func (e *sessionEnv) Grant(call agent.ToolCall, scope agent.Scope) agent.Grant {
+	return e.grant(policy.Subject(call, e.actor.state.Info.Workspace), scope)
+}
+
+func (e *sessionEnv) grant(subject string, scope agent.Scope) agent.Grant {
+	info, owner := &e.actor.state.Info, ""
+	switch scope {
+	case agent.ScopeSession:
+		owner = info.ID
+	case agent.ScopeProject:
+		owner = cmp.Or(info.Spec.Workspace, info.Workspace)
+	}
+	return agent.Grant{ID: store.GrantID(scope, owner, subject), Scope: scope, Owner: owner, Subject: subject}
+}

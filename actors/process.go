@@ -1,0 +1,175 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/session"
+	"github.com/drover-runtime/drover/supervisor"
+)
+
+// process is one launch of a session's CLI. Its methods do not block.
+type process struct {
+	tenant  *Tenant
+	session string
+	launch  session.Launch
+	home    autohand.Home
+	mark    string
+	send    func(delivery)
+	credit  *semaphore.Weighted
+
+	ctx     context.Context
+	kill    context.CancelFunc
+	started atomic.Bool
+	done    chan struct{}
+
+	// These are set before connected is closed.
+	connected chan struct{}
+	child     *supervisor.Process
+	client    *autohand.Client
+
+	mu      sync.Mutex
+	savedID string
+	queue   []func()
+	writing bool
+	exited  bool
+}
+
+func (a *sessionActor) newProcess(launch session.Launch) *process {
+	p := &process{
+		tenant: a.tenant, session: a.id, launch: launch, home: a.home(), mark: a.tenant.Mark(a.state.Dir),
+		send: a.mailbox(), credit: semaphore.NewWeighted(sessionCredit), done: make(chan struct{}), connected: make(chan struct{}),
+	}
+	p.ctx, p.kill = context.WithCancel(a.tenant.system.ctx)
+	return p
+}
+
+func (p *process) start() {
+	p.started.Store(true)
+	p.tenant.system.work.run(func() {
+		defer close(p.done)
+		exited := p.run()
+		p.kill()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.exited = true
+		p.send(delivery{input: exited})
+	})
+}
+
+// tell sends an input that only makes sense before the process's Exited.
+func (p *process) tell(input session.Input) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.exited {
+		p.send(delivery{input: input})
+	}
+}
+
+// receive passes output to the actor. It blocks the reader, and so the CLI,
+// while too much is waiting to be committed.
+func (p *process) receive(out autohand.Output) {
+	input := session.Output{Output: out}
+	has := func(kind agent.Kind) bool {
+		return slices.ContainsFunc(out.Events, func(e agent.Event) bool { return e.Kind == kind })
+	}
+	if has(agent.AgentTurnEnded{}.Kind()) {
+		p.mu.Lock()
+		savedID := p.savedID
+		p.mu.Unlock()
+		if progress, err := p.home.Progress(savedID); err == nil {
+			input.Progress = &progress
+		}
+	}
+	if has(agent.ToolEnded{}.Kind()) {
+		input.Untrusted = agent.FaultOf(p.home.CheckTrust(p.launch.Spec))
+	}
+
+	const eventOverhead = 128
+	cost := min(int64(out.Bytes+eventOverhead*len(out.Events)), sessionCredit)
+	ctx := p.tenant.system.ctx // what a killed CLI wrote still belongs in the journal
+	if p.credit.Acquire(ctx, cost) != nil || p.tenant.credit.Acquire(ctx, cost) != nil {
+		return
+	}
+	var released atomic.Bool
+	p.send(delivery{input: input, done: func(error) {
+		if !released.Swap(true) {
+			p.credit.Release(cost)
+			p.tenant.credit.Release(cost)
+		}
+	}})
+}
+
+// enqueue runs writes to the CLI one at a time, in order.
+func (p *process) enqueue(write func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.queue = append(p.queue, write)
+	if p.writing {
+		return
+	}
+	p.writing = true
+	p.tenant.system.work.run(func() {
+		<-p.connected
+		for {
+			p.mu.Lock()
+			batch := p.queue
+			p.queue, p.writing = nil, len(batch) > 0
+			p.mu.Unlock()
+			if len(batch) == 0 {
+				return
+			}
+			for _, write := range batch {
+				write()
+			}
+		}
+	})
+}
+
+// call sends a request, and gives its outcome to answered, if that is not nil.
+func (p *process) call(send func(*autohand.Client) autohand.Sent, answered func(error)) {
+	p.enqueue(func() { p.await(send(p.client), answered) })
+}
+
+func (p *process) await(sent autohand.Sent, answered func(error)) {
+	if answered != nil {
+		p.tenant.system.work.run(func() { answered(sent.Wait(p.tenant.system.ctx)) })
+	}
+}
+
+func (p *process) end() { p.enqueue(func() { p.child.Stdin.Close() }) }
+
+func (p *process) prompt(e session.SendPrompt) {
+	failed := func(err error) {
+		// If the CLI went away, its exit tells more; if it only hung up, the turn stalls.
+		if err != nil && !errors.Is(err, agent.ErrCrashed) {
+			p.tell(session.PromptFailed{Fault: agent.FaultOf(err)})
+		}
+	}
+	p.enqueue(func() {
+		prompt, err := agent.Prompt{Text: e.Text}, p.home.CheckTrust(p.launch.Spec)
+		if err == nil && e.Text == "" {
+			prompt, err = p.tenant.Store.Prompt(p.session, e.Turn)
+		}
+		if err != nil {
+			failed(err)
+			return
+		}
+		p.await(p.client.Prompt(prompt), failed)
+	})
+}
+
+func (p *process) answer(e session.Answer) {
+	var answered func(error)
+	if e.Approval != "" {
+		answered = func(err error) { p.send(delivery{input: session.Delivered{Approval: e.Approval, Err: err}}) }
+	}
+	p.call(func(c *autohand.Client) autohand.Sent { return c.Answer(e.Kind, e.RequestID, e.Decision) }, answered)
+}

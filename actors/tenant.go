@@ -1,0 +1,189 @@
+package actors
+
+import (
+	"context"
+	"crypto/rand"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/oklog/ulid/v2"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/redact"
+	"github.com/drover-runtime/drover/internal/session"
+	"github.com/drover-runtime/drover/store"
+)
+
+// Output that has been read but not committed is bounded, since mailboxes are not.
+const (
+	sessionCredit = 2 << 20
+	tenantCredit  = 16 << 20
+)
+
+// Settings are what a tenant's sessions run with. They are not stored.
+type Settings struct {
+	// Profiles are the CLI set-ups by name; the default has the empty name.
+	Profiles map[string]agent.CLI
+}
+
+// Tenant is the way to a tenant's sessions.
+type Tenant struct {
+	Store *store.Tenant
+
+	system   *System
+	pid      *actor.PID
+	credit   *semaphore.Weighted
+	settings atomic.Pointer[Settings]
+
+	secretsMu sync.Mutex
+	secrets   atomic.Pointer[redact.Redactor]
+}
+
+// Tenant starts a tenant's actor and takes up its unfinished work, or if it is
+// running, replaces its settings.
+func (s *System) Tenant(name string, settings Settings) (*Tenant, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing {
+		return nil, agent.ErrClosed
+	}
+	t := s.tenants[name]
+	if t == nil {
+		t = &Tenant{Store: s.store.Tenant(name), system: s, credit: semaphore.NewWeighted(tenantCredit)}
+		t.learnSecrets(s.config.Secrets)
+	}
+	for _, cli := range settings.Profiles {
+		t.learnSecrets(autohand.Secrets(cli))
+	}
+	t.settings.Store(&settings)
+	if t.pid != nil {
+		return t, nil
+	}
+	awake, err := t.Store.Awake()
+	if err != nil {
+		return nil, err
+	}
+	spawned := make(chan *actor.PID)
+	s.actors.Root.Send(s.root, spawnTenant{t, spawned})
+	t.pid, s.tenants[name] = <-spawned, t
+	for _, id := range awake {
+		t.route(id, newRequest(s.ctx, func(*sessionActor, *request) {}))
+	}
+	return t, nil
+}
+
+func (t *Tenant) learnSecrets(secrets []string) {
+	t.secretsMu.Lock()
+	defer t.secretsMu.Unlock()
+	t.secrets.Store(t.secrets.Load().With(secrets...))
+}
+
+// Secrets masks the credentials that the tenant's sessions are known to hold.
+func (t *Tenant) Secrets() *redact.Redactor { return t.secrets.Load() }
+
+// Settings returns the tenant's present settings.
+func (t *Tenant) Settings() Settings { return *t.settings.Load() }
+
+// Dir is the folder that holds the tenant's sessions' folders.
+func (t *Tenant) Dir() string { return filepath.Join(t.system.config.Dir, "tenants", t.Store.Name) }
+
+// Folder returns the path of a session's folder.
+func (t *Tenant) Folder(name string) string { return filepath.Join(t.Dir(), "sessions", name) }
+
+// Mark returns the mark of the processes that work in a session's folder.
+func (t *Tenant) Mark(folder string) string { return markPrefix(t.system.config.Dir) + folder }
+
+// NewFolder names a folder for a session.
+func NewFolder() string { return strings.ToLower(rand.Text()[:16]) }
+
+var entropy = &ulid.LockedMonotonicReader{MonotonicReader: ulid.Monotonic(rand.Reader, 0)}
+
+// NewID returns an ID that sorts after the earlier ones with its prefix.
+func NewID(prefix string) string {
+	return prefix + strings.ToLower(ulid.MustNew(ulid.Now(), entropy).String())
+}
+
+// request is a command for a session actor. It is answered exactly once.
+type request struct {
+	ctx    context.Context
+	run    func(*sessionActor, *request)
+	answer chan error
+	// create is the state of a session that does not exist yet.
+	create *session.State
+}
+
+func newRequest(ctx context.Context, run func(*sessionActor, *request)) *request {
+	return &request{ctx: ctx, run: run, answer: make(chan error, 1)}
+}
+
+func (r *request) reply(err error) {
+	select {
+	case r.answer <- err:
+	default:
+	}
+}
+
+func (t *Tenant) route(id string, r *request) { t.system.actors.Root.Send(t.pid, routed{id, r}) }
+
+// ask waits for a request's answer. If ctx ends first, the request may still
+// take effect.
+func (t *Tenant) ask(id string, r *request) error {
+	if err := t.system.store.Err(); err != nil {
+		return err
+	}
+	if t.system.ctx.Err() != nil {
+		return agent.ErrClosed
+	}
+	t.route(id, r)
+	select {
+	case err := <-r.answer:
+		return err
+	case <-r.ctx.Done():
+		return context.Cause(r.ctx)
+	case <-t.system.Done():
+		return agent.ErrClosed
+	}
+}
+
+// Do gives a session an input, and returns once the outcome is committed.
+func (t *Tenant) Do(ctx context.Context, id string, input session.Input) error {
+	return t.Plan(ctx, id, func(*session.State) (session.Input, error) { return input, nil })
+}
+
+// Plan is Do with an input that depends on the session's state. The plan runs
+// in the session's actor, so it must be quick, and must not change the state.
+func (t *Tenant) Plan(ctx context.Context, id string, plan func(*session.State) (session.Input, error)) error {
+	return t.ask(id, newRequest(ctx, func(a *sessionActor, r *request) {
+		if input, err := plan(a.state); err != nil || input == nil {
+			a.commit(session.Result{Err: err}, r.reply)
+		} else {
+			a.apply(input, r.reply)
+		}
+	}))
+}
+
+// Create commits a new session, which has no process yet.
+func (t *Tenant) Create(state *session.State, by string) error {
+	r := newRequest(t.system.ctx, func(a *sessionActor, r *request) { a.apply(session.Create{By: by}, r.reply) })
+	r.create = state
+	return t.ask(state.Info.ID, r)
+}
+
+// Prompt queues a prompt, or finds the turn that its key made before.
+func (t *Tenant) Prompt(ctx context.Context, id string, prompt session.Prompt) (agent.TurnID, error) {
+	turn := new(agent.TurnID)
+	if err := t.ask(id, newRequest(ctx, func(a *sessionActor, r *request) { a.prompt(prompt, turn, r.reply) })); err != nil {
+		return 0, err
+	}
+	return *turn, nil
+}
+
+// Delete removes a stopped session's folder and records.
+func (t *Tenant) Delete(ctx context.Context, id string) error {
+	return t.ask(id, newRequest(ctx, (*sessionActor).delete))
+}

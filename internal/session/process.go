@@ -1,0 +1,140 @@
+package session
+
+import (
+	"cmp"
+	"hash/fnv"
+	"slices"
+	"time"
+
+	"github.com/drover-runtime/drover/agent"
+)
+
+// Grace is how long a CLI has to obey an abort, or to exit, before it is killed.
+const Grace = 3 * time.Second
+
+// incurable are the faults that a restart would only repeat.
+var incurable = []agent.Code{
+	agent.ErrCLINotFound, agent.ErrNotSignedIn, agent.ErrBadWorkspace, agent.ErrBadFlag, agent.ErrBadConfig,
+	agent.ErrUntrustedWorkspace, agent.ErrAttach, agent.ErrInvalid,
+}
+
+func (m *machine) launch() {
+	p := &m.Process
+	p.Phase, p.Outdated = Launching, false
+	p.Generation++
+	launch := Launch{Generation: p.Generation, Spec: m.Info.Spec, SavedID: m.Info.SavedSession, Committed: m.Saved.Messages}
+	launch.Spec.Workspace = m.Info.Workspace
+	if t := m.Turn; t != nil {
+		launch.Interrupted, launch.Reached, launch.Base = true, t.Reached, t.Base
+	}
+	m.do(launch)
+}
+
+// end lets the CLI save its state and exit.
+func (m *machine) end() {
+	m.Process.Phase, m.Process.KillAt = Ending, m.now.Add(Grace)
+	m.do(End{})
+}
+
+// kill ends the process now, for a fault of its own or, with nil, for none.
+func (m *machine) kill(fault *agent.Fault) {
+	p := &m.Process
+	p.Phase, p.KillAt, p.Fault = Ending, never, cmp.Or(p.Fault, fault)
+	m.do(Kill{})
+}
+
+// Ready reports a CLI that has attached the session's conversation, or begun it.
+type Ready struct {
+	PID         int
+	SavedID     string
+	Progress    agent.Progress
+	HoldsPrompt bool
+}
+
+func (in Ready) apply(m *machine) error {
+	if m.Process.Phase != Launching {
+		return nil
+	}
+	m.emit(agent.ProcessReady{PID: in.PID, SavedSession: in.SavedID, Attached: m.Info.SavedSession != "", Messages: in.Progress.Messages})
+	m.Process.Phase, m.Process.RetryAt = Up, never
+	m.Info.PID, m.Info.SavedSession = in.PID, in.SavedID
+	m.account(in.Progress)
+	if t := m.Turn; t != nil {
+		t.Held, t.Base = in.HoldsPrompt, min(t.Base, in.Progress.Messages)
+	}
+	return nil
+}
+
+// Repaired reports that the saved conversation has lost a cut-off last line,
+// which may have been counted.
+type Repaired struct{ agent.ConversationRepaired }
+
+func (in Repaired) apply(m *machine) error {
+	m.emit(in.ConversationRepaired)
+	m.Saved.Messages = max(m.Saved.Messages-1, 0)
+	return nil
+}
+
+// account gives the turn the tokens that the saved totals have grown by, and
+// returns them.
+func (m *machine) account(progress agent.Progress) agent.Tokens {
+	was, is := m.Saved.Tokens, progress.Tokens
+	used := agent.Tokens{Input: max(is.Input-was.Input, 0), Output: max(is.Output-was.Output, 0), Total: max(is.Total-was.Total, 0)}
+	m.Saved = progress
+	if m.Turn != nil {
+		m.Turn.Tokens = m.Turn.Tokens.Plus(used)
+	}
+	return used
+}
+
+// Exited reports that the process and all its descendants are gone, and that
+// all its output has been given to the machine.
+type Exited struct {
+	Status, Stderr string
+	// Fault is why the launch failed, if it did.
+	Fault *agent.Fault
+}
+
+func (in Exited) apply(m *machine) error {
+	fault := m.Process.Fault
+	if m.Process.Phase != Ending {
+		fault = cmp.Or(in.Fault, agent.Errorf(agent.ErrCrashed, "the CLI ended unexpectedly (%s)", in.Status))
+	}
+	why := ""
+	if fault != nil {
+		why = fault.Message
+	}
+	m.exited(agent.ProcessExited{Status: in.Status, Stderr: in.Stderr, Fault: fault}, why)
+	return nil
+}
+
+// exited takes why, if the end was not planned.
+func (m *machine) exited(exit agent.ProcessExited, why string) {
+	m.emit(exit)
+	m.Process = Process{Generation: m.Process.Generation, RetryAt: m.Process.RetryAt}
+	m.Info.PID = 0
+	if m.attempt() != nil {
+		m.interrupt(exit.Fault, why)
+	}
+	switch fault := exit.Fault; {
+	case fault == nil || m.Goal == Stopped || m.Goal == Parked:
+	case slices.Contains(incurable, fault.Code):
+		m.park(fault)
+	default:
+		restart := m.Crashes.Spend(m.Info.Spec.Recovery, m.now, m.seed())
+		if !restart.Allowed {
+			m.park(agent.Errorf(agent.ErrRestartBudget, "%s; the last: %s", restart.Reason, fault.Message))
+			return
+		}
+		m.Info.Restarts++
+		m.Process.RetryAt = m.now.Add(restart.Delay)
+		m.emit(agent.RestartScheduled{DelayMS: restart.Delay.Milliseconds(), Reason: restart.Reason})
+	}
+}
+
+// seed differs between sessions and between moments, which staggers their retries.
+func (m *machine) seed() uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(m.Info.ID))
+	return hash.Sum64() + m.Seq
+}

@@ -1,0 +1,167 @@
+// Package runtime supervises Autohand CLI sessions inside your program.
+//
+//	rt, err := runtime.Open(ctx, runtime.Config{Dir: "data"})
+//	defer rt.Close()
+//	s, err := rt.Start(ctx, agent.Spec{Workspace: repo})
+//	turn, err := s.Prompt(ctx, "Fix the failing test")
+//	for event, err := range turn.Events(ctx) { ... }
+//	result, err := turn.Wait(ctx)
+//
+// A call that returns nil has its effect on disk. A call whose context ends may
+// still take effect. Everything here is safe for concurrent use, and errors wrap
+// the codes of package agent.
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	goruntime "runtime"
+	"sync"
+	"time"
+
+	"github.com/drover-runtime/drover/actors"
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/agent/autohand"
+)
+
+// Config sets up a Runtime. Only Dir is required.
+type Config struct {
+	// Dir is the data directory. One Runtime at a time can have it open.
+	Dir string
+	// CLI is how to run the agent. The default is "autohand" on PATH, signed in
+	// as the user who runs this program.
+	CLI agent.CLI
+	// Profiles are other ways to run it, which a Spec picks by name.
+	Profiles map[string]agent.CLI
+	// Logger gets starts, crashes and outcomes, never prompts or output. The
+	// default logs nothing.
+	Logger *slog.Logger
+
+	// StartSlots is how many CLIs may be starting at once. The default is twice
+	// the number of CPUs.
+	StartSlots int
+	// StartTimeout bounds one start. The default is 2 minutes.
+	StartTimeout time.Duration
+	// HoldTimeout is how long a CLI is kept waiting for a decision before it is
+	// hibernated, with the approval still pending. The default is 15 minutes,
+	// and the most 55, since the CLI denies by itself after an hour.
+	HoldTimeout time.Duration
+
+	// Deciders answer approvals in external mode, by the name in the session's
+	// policy, which may be empty.
+	Deciders map[string]Decider
+	// DeciderTimeout bounds one answer. The default is 30 seconds.
+	DeciderTimeout time.Duration
+	// Secrets are masked in the journal, audit and logs, as are the credentials
+	// in the CLI's config and environment. Each needs at least 8 bytes.
+	Secrets []string
+}
+
+// Decider answers an approval. An error, a panic or a timeout denies it.
+type Decider = func(context.Context, agent.Approval) (agent.Decision, error)
+
+// DefaultTenant owns the sessions that are made on the Runtime itself.
+const DefaultTenant = "default"
+
+const maxHold = 55 * time.Minute
+
+// Runtime is an open data directory and the sessions in it. Its session methods
+// are those of the default tenant.
+type Runtime struct {
+	*Tenant
+
+	config Config
+	system *actors.System
+	close  func() error
+}
+
+// Open opens or creates a data directory, and takes up the turns and prompts
+// that were left unfinished in it.
+func Open(ctx context.Context, config Config) (*Runtime, error) {
+	if err := cmp.Or(ctx.Err(), config.complete()); err != nil {
+		return nil, err
+	}
+	profiles, err := checkProfiles(config.CLI, config.Profiles)
+	if err != nil {
+		return nil, err
+	}
+	system, err := actors.Start(actors.Config{
+		Dir: config.Dir, Log: config.Logger, StartSlots: config.StartSlots, StartTimeout: config.StartTimeout,
+		HoldTimeout: config.HoldTimeout, Deciders: config.Deciders, DeciderTimeout: config.DeciderTimeout, Secrets: config.Secrets,
+	})
+	if err != nil {
+		return nil, err
+	}
+	rt := &Runtime{config: config, system: system, close: sync.OnceValue(system.Close)}
+	inner, err := system.Tenant(DefaultTenant, actors.Settings{Profiles: profiles})
+	if err != nil {
+		return nil, errors.Join(err, rt.Close())
+	}
+	rt.Tenant = &Tenant{runtime: rt, actors: inner, store: inner.Store}
+	return rt, nil
+}
+
+func (c *Config) complete() (err error) {
+	switch {
+	case c.Dir == "":
+		return agent.Errorf(agent.ErrInvalid, "Config.Dir is required")
+	case c.StartSlots < 0 || min(c.StartTimeout, c.HoldTimeout, c.DeciderTimeout) < 0:
+		return agent.Errorf(agent.ErrInvalid, "Config has a negative limit")
+	case c.HoldTimeout > maxHold:
+		return agent.Errorf(agent.ErrInvalid, "Config.HoldTimeout cannot exceed %s", maxHold)
+	}
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.StartSlots = cmp.Or(c.StartSlots, 2*goruntime.GOMAXPROCS(0))
+	c.StartTimeout = cmp.Or(c.StartTimeout, 2*time.Minute)
+	c.HoldTimeout = cmp.Or(c.HoldTimeout, 15*time.Minute)
+	c.DeciderTimeout = cmp.Or(c.DeciderTimeout, 30*time.Second)
+	c.Deciders = maps.Clone(c.Deciders)
+	if err = os.MkdirAll(c.Dir, 0o700); err == nil {
+		c.Dir, err = realPath(c.Dir)
+	}
+	if err != nil {
+		return fmt.Errorf("make the data directory: %w", err)
+	}
+	return nil
+}
+
+func checkProfiles(cli agent.CLI, named map[string]agent.CLI) (map[string]agent.CLI, error) {
+	profiles := map[string]agent.CLI{"": cli}
+	maps.Copy(profiles, named)
+	for _, profile := range profiles {
+		if err := autohand.Check(profile); err != nil {
+			return nil, err
+		}
+	}
+	return profiles, nil
+}
+
+func realPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// Close ends every CLI and closes the store. Turns under way and queued prompts
+// go on when the directory is next opened. It may be called more than once.
+func (rt *Runtime) Close() error { return rt.close() }
+
+type callerKey struct{}
+
+// WithCaller names who is acting, for the audit log.
+func WithCaller(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, callerKey{}, name)
+}
+
+func caller(ctx context.Context) string {
+	name, _ := ctx.Value(callerKey{}).(string)
+	return cmp.Or(name, "host")
+}
