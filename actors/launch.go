@@ -138,6 +138,8 @@ func (p *process) attach(ctx context.Context, ready *session.Ready) error {
 	switch {
 	case err != nil:
 		return agent.Errorf(agent.ErrAttach, "cannot read saved session %s: %v", launch.SavedID, err)
+	case ready.HoldsPrompt && messages <= launch.Base:
+		return agent.Errorf(agent.ErrAttach, "the CLI attached only %d of the messages of saved session %s", messages, launch.SavedID)
 	case launch.Reached && !ready.HoldsPrompt:
 		// Sending the prompt again would repeat what the agent has done.
 		return agent.Errorf(agent.ErrAttach, "saved session %s has lost the turn that was under way", launch.SavedID)
