@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 	"time"
@@ -73,45 +74,67 @@ func encodeBatch(head batch, events []agent.Event, secrets *redact.Redactor) []b
 	return value
 }
 
-// fields reads a value whose checksum was right, so it may panic on bad input.
-type fields []byte
+// fields reads a value from its front. Once one is cut short, the rest are zero.
+type fields struct {
+	rest []byte
+	cut  bool
+}
+
+func (f *fields) skip(size int) {
+	if size <= 0 {
+		f.rest, f.cut = nil, true
+		return
+	}
+	f.rest = f.rest[size:]
+}
 
 func (f *fields) number() uint64 {
-	n, size := binary.Uvarint(*f)
-	*f = (*f)[size:]
+	n, size := binary.Uvarint(f.rest)
+	f.skip(size)
 	return n
 }
 
 func (f *fields) signed() int64 {
-	n, size := binary.Varint(*f)
-	*f = (*f)[size:]
+	n, size := binary.Varint(f.rest)
+	f.skip(size)
 	return n
 }
 
 func (f *fields) bytes() []byte {
 	size := f.number()
-	field := (*f)[:size:size]
-	*f = (*f)[size:]
+	if size > uint64(len(f.rest)) {
+		f.skip(0)
+		return nil
+	}
+	field := f.rest[:size:size]
+	f.rest = f.rest[size:]
 	return field
+}
+
+func damagedBatch(how string) error {
+	return agent.Errorf(agent.ErrDamaged, "the store is damaged: a batch of events %s", how)
 }
 
 // decodeBatch reads the header. The events still refer to value.
 func decodeBatch(value []byte) (batch, error) {
 	if len(value) < 4 || binary.BigEndian.Uint32(value) != crc32.Checksum(value[4:], castagnoli) {
-		return batch{}, agent.Errorf(agent.ErrDamaged, "the store is damaged: a batch of events fails its checksum")
+		return batch{}, damagedBatch("fails its checksum")
 	}
-	f := fields(value[4:])
+	f := fields{rest: value[4:]}
 	b := batch{session: string(f.bytes()), epoch: uint32(f.number()), first: f.number(), count: f.number(), offset: int64(f.number())}
-	b.committed, b.events = time.Unix(0, int64(f.number())), f
+	b.committed = time.Unix(0, int64(f.number()))
+	if b.events = f.rest; f.cut || b.first == 0 || b.first+b.count <= b.first {
+		return batch{}, damagedBatch("has a malformed header")
+	}
 	return b, nil
 }
 
 // appendAfter appends copies of the batch's events whose Seq is above after.
-func (b batch) appendAfter(events []agent.Event, number, after uint64) []agent.Event {
+func (b batch) appendAfter(events []agent.Event, number, after uint64) ([]agent.Event, error) {
 	if after >= b.last() {
-		return events
+		return events, nil
 	}
-	f, kind, at := fields(append([]byte(nil), b.events...)), agent.Kind(""), b.committed.UnixNano()
+	f, kind, at := fields{rest: bytes.Clone(b.events)}, agent.Kind(""), b.committed.UnixNano()
 	for seq := b.first; seq <= b.last(); seq++ {
 		turn := agent.TurnID(f.number())
 		at += f.signed()
@@ -120,12 +143,16 @@ func (b batch) appendAfter(events []agent.Event, number, after uint64) []agent.E
 				kind = agent.Kind(name)
 			}
 		}
-		if data := f.bytes(); seq > after {
+		data := f.bytes()
+		if f.cut {
+			return events, damagedBatch("is cut short")
+		}
+		if seq > after {
 			events = append(events, agent.Event{
 				Session: b.session, Seq: seq, Turn: turn, Time: time.Unix(0, at).UTC(), Kind: kind, Data: data,
 				Cursor: cursor.At(cursor.Position{Epoch: b.epoch, Seq: seq, Batch: number}),
 			})
 		}
 	}
-	return events
+	return events, nil
 }

@@ -37,7 +37,7 @@ func (t *Tenant) Seek(session string, from agent.Cursor) (after uint64, err erro
 				after = batch.first - 1
 			case batch.first > at.Seq+1:
 				err = expired("the events after it were dropped")
-			case batch.first > at.Seq || batch.epoch == at.Epoch:
+			case at.Seq > 0 && (batch.first > at.Seq || batch.epoch == at.Epoch && entry.batch == at.Batch):
 				after, err = at.Seq, nil
 			}
 			break
@@ -63,7 +63,9 @@ func (t *Tenant) Read(events []agent.Event, session string, after uint64) ([]age
 			if size == 0 && batch.first > after+1 {
 				return expired("the events after it were dropped")
 			}
-			events = batch.appendAfter(events, entry.batch, after)
+			if events, err = batch.appendAfter(events, entry.batch, after); err != nil {
+				return err
+			}
 			if size += len(batch.events); size >= readBytes {
 				break
 			}
@@ -97,17 +99,15 @@ func (t *Tenant) ReadAll(events []agent.Event, from agent.Cursor) ([]agent.Event
 			}
 			after := uint64(0)
 			if toNumber(key) == at.Batch {
-				// A cursor from Latest has no epoch and no sequence number.
-				if after = at.Seq; after == 0 {
-					continue
-				}
-				if checked = batch.epoch == at.Epoch; !checked {
+				if after, checked = at.Seq, batch.epoch == at.Epoch && batch.first <= at.Seq && at.Seq <= batch.last(); !checked {
 					return nil
 				}
 			} else {
 				size += len(value)
 			}
-			events = batch.appendAfter(events, toNumber(key), after)
+			if events, err = batch.appendAfter(events, toNumber(key), after); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
@@ -121,16 +121,16 @@ func (t *Tenant) ReadAll(events []agent.Event, from agent.Cursor) ([]agent.Event
 // ID, after the tenant's.
 func (t *Tenant) Latest(session string) (latest agent.Cursor, err error) {
 	err = t.viewSession(session, func(b *bolt.Bucket, index sessionIndex) error {
-		if session == "" {
-			latest = cursor.At(cursor.Position{Batch: b.Bucket(logBucket).Sequence()})
-			return nil
-		}
 		entry := index.newest()
+		if session == "" {
+			key, _ := b.Bucket(logBucket).Cursor().Last()
+			entry.batch = toNumber(key)
+		}
 		if entry.batch == 0 {
 			return nil
 		}
 		batch, err := index.batch(entry)
-		latest = cursor.At(cursor.Position{Epoch: batch.epoch, Seq: entry.last, Batch: entry.batch})
+		latest = cursor.At(cursor.Position{Epoch: batch.epoch, Seq: batch.last(), Batch: entry.batch})
 		return err
 	})
 	return latest, err

@@ -8,20 +8,10 @@ package store
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"strconv"
 	"sync"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
-
-	"github.com/drover-runtime/drover/agent"
 )
 
 // Format is the version of the layout that this release reads and writes.
@@ -34,6 +24,7 @@ var (
 	metaBucket    = []byte("meta")
 	tenantsBucket = []byte("tenants")
 	formatKey     = []byte("format")
+	closedKey     = []byte("closed") // the transaction that Close last made
 )
 
 // A tenant's buckets.
@@ -71,98 +62,21 @@ type Store struct {
 	tenants map[string]*Tenant
 }
 
-// Open opens or creates the store in dir. It fails with ErrLocked, ErrDamaged
-// or ErrNewerFormat without changing the file.
-func Open(dir string, log *slog.Logger) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("make the data directory: %w", err)
-	}
-	path := filepath.Join(dir, FileName)
-	s := &Store{log: log, epoch: rand.Uint32(), tenants: map[string]*Tenant{}}
-	if err := guarded(func() error { return s.open(path) }); err != nil {
-		if s.db != nil {
-			s.db.Close()
-		}
-		return nil, explain(path, err)
-	}
-	s.writer = startWriter(s)
-	return s, nil
-}
-
-func (s *Store) open(path string) (err error) {
-	s.db, err = bolt.Open(path, 0o600, &bolt.Options{
-		Timeout: 250 * time.Millisecond,
-		// Address space only. Remapping would make readers and the writer wait for each other.
-		InitialMmapSize: 1 << (30 + 6*(strconv.IntSize/64)),
-		FreelistType:    bolt.FreelistMapType,
-		NoFreelistSync:  true, // written once, by Close
-	})
-	if err != nil {
-		return err
-	}
-	fresh := false
-	err = s.db.View(func(tx *bolt.Tx) error {
-		if first, _ := tx.Cursor().First(); first == nil {
-			fresh = true
-			return nil
-		}
-		if err := checkFormat(tx); err != nil {
-			return err
-		}
-		return tx.Bucket(tenantsBucket).ForEachBucket(func(name []byte) error {
-			return s.Tenant(string(name)).load(tx)
-		})
-	})
-	if err != nil || !fresh {
-		return err
-	}
-	return s.db.Update(func(tx *bolt.Tx) error {
-		meta, err := tx.CreateBucket(metaBucket)
-		if err != nil {
-			return err
-		}
-		if _, err := tx.CreateBucket(tenantsBucket); err != nil {
-			return err
-		}
-		return meta.Put(formatKey, number(Format))
-	})
-}
-
-func checkFormat(tx *bolt.Tx) error {
-	meta := tx.Bucket(metaBucket)
-	if meta == nil || len(meta.Get(formatKey)) != 8 {
-		return errors.New("it is not a Drover store")
-	}
-	if format := toNumber(meta.Get(formatKey)); format > Format {
-		return agent.Errorf(agent.ErrNewerFormat, "%s has format %d, and this release reads up to %d; upgrade Drover", tx.DB().Path(), format, Format)
-	}
-	return nil
-}
-
-func explain(path string, err error) error {
-	_, isSystem := errors.AsType[*fs.PathError](err)
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return agent.Errorf(agent.ErrLocked, "another process is using %s; stop it, or choose another data directory", filepath.Dir(path))
-	case errors.Is(err, agent.ErrNewerFormat):
-		return err
-	case isSystem:
-		return fmt.Errorf("open the store: %w", err)
-	}
-	return agent.Errorf(agent.ErrDamaged, "%s cannot be read and was left untouched; restore a backup: %v", path, err)
-}
-
 // Close commits what was submitted and closes the file.
 func (s *Store) Close() error {
 	err := s.writer.stop()
 	if err == nil {
 		s.db.NoFreelistSync = false // spares the next Open a scan of the whole file
-		err = s.db.Update(func(*bolt.Tx) error { return nil })
+		err = guarded(func() error {
+			return s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(closedKey, number(uint64(tx.ID()))) })
+		})
 	}
+	err = errors.Join(err, s.db.Close())
+	// Last, so that a woken reader finds the store closed.
 	for _, tenant := range s.Tenants() {
 		tenant.watchers.wakeAll()
 	}
-	return errors.Join(err, s.db.Close())
+	return err
 }
 
 // Err returns ErrStorage while commits are failing. They are retried until

@@ -65,9 +65,11 @@ func (c *Cursor) UnmarshalText(text []byte) error {
 		return ErrMalformed
 	}
 	batch, m := binary.Uvarint(raw[4+n:])
-	if m <= 0 || 4+n+m != len(raw) {
+	parsed := At(Position{Epoch: binary.BigEndian.Uint32(raw), Seq: seq, Batch: batch})
+	// One spelling each, or garbage could read as "from the start".
+	if m <= 0 || parsed.String() != string(text) {
 		return ErrMalformed
 	}
-	c.at = Position{Epoch: binary.BigEndian.Uint32(raw), Seq: seq, Batch: batch}
+	*c = parsed
 	return nil
 }
