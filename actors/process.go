@@ -57,6 +57,10 @@ func (p *process) start() {
 		defer close(p.done)
 		exited := p.run()
 		p.kill()
+		if fault := exited.Fault; fault != nil {
+			// It may quote the CLI's stderr, and the session's record is not masked.
+			exited.Fault = &agent.Fault{Code: fault.Code, Message: p.tenant.Secrets().Text(fault.Message)}
+		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.exited = true

@@ -29,7 +29,8 @@ type Policy struct {
 	AllowPatterns []string `json:"allow_patterns,omitzero"`
 	DenyPatterns  []string `json:"deny_patterns,omitzero"`
 	// Yolo approves, without asking, the tools of "allow:read,write", or all but
-	// those of "deny:delete". YoloTimeout ends that at a fixed time.
+	// those of "deny:delete". YoloTimeout ends that, and unrestricted mode, at
+	// a fixed time.
 	Yolo        string        `json:"yolo,omitzero"`
 	YoloTimeout time.Duration `json:"yolo_timeout,omitzero"`
 	// ApprovalTimeout denies a request that nobody decides in time. The default

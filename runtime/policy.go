@@ -37,9 +37,13 @@ func (p Policy) SetYolo(ctx context.Context, pattern string, timeout time.Durati
 	return p.edit(ctx, true, func(old *agent.Policy) { old.Yolo, old.YoloTimeout = pattern, timeout })
 }
 
-// ClearYolo ends the yolo pattern.
+// ClearYolo ends the yolo pattern. A timeout that bounds unrestricted mode stays.
 func (p Policy) ClearYolo(ctx context.Context) error {
-	return p.edit(ctx, false, func(old *agent.Policy) { old.Yolo, old.YoloTimeout = "", 0 })
+	return p.edit(ctx, false, func(old *agent.Policy) {
+		if old.Yolo = ""; old.Mode != agent.ModeUnrestricted {
+			old.YoloTimeout = 0
+		}
+	})
 }
 
 func (p Policy) edit(ctx context.Context, restartYolo bool, change func(*agent.Policy)) error {

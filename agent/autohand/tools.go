@@ -155,8 +155,8 @@ func (h Home) Describe(request agent.HookPermissionRequest, workspace string) ag
 	case call.Tool == "add_dependency" || call.Tool == "remove_dependency":
 		call.Writes = resolve("package.json")
 	case call.Class == agent.ClassRead:
-		if len(paths) == 0 && slices.Contains([]string{"fff_grep", "git_diff", "git_diff_range", "code_review"}, call.Tool) {
-			paths = []string{"."} // they show the content of any file
+		if showsAnyFile(call.Tool, args) {
+			paths = append(paths, ".")
 		}
 		call.Reads = resolve(paths...)
 		// git would take these for options, such as --output.
@@ -170,6 +170,20 @@ func (h Home) Describe(request agent.HookPermissionRequest, workspace string) ag
 		call.Implies = gitCommand(call.Tool, args)
 	}
 	return call
+}
+
+// showsAnyFile reports whether a call is not narrowed by the one argument that
+// its tool obeys. Any other path in it may be a decoy.
+func showsAnyFile(tool string, args arguments) bool {
+	switch tool {
+	case "fff_grep", "git_diff":
+		return len(args.texts("path")) == 0
+	case "git_diff_range":
+		return len(args.texts("paths")) == 0
+	case "code_review":
+		return len(args.texts("path")) == 0 || !slices.Equal(args.texts("scope"), []string{"file"})
+	}
+	return false
 }
 
 // gitCommand approximates what a git tool runs, so that denying "git push"

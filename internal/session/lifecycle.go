@@ -144,7 +144,8 @@ type SetPolicy struct {
 func (in SetPolicy) apply(m *machine) error {
 	old, until := m.Info.Spec.Policy, m.Info.YoloUntil
 	m.adopt(in.Policy, in.By)
-	if !in.RestartYolo && old.Yolo == in.Policy.Yolo && old.YoloTimeout == in.Policy.YoloTimeout {
+	granted := in.Policy.Yolo != "" && in.Policy.Yolo != old.Yolo || in.Policy.Mode == agent.ModeUnrestricted && old.Mode != in.Policy.Mode
+	if !in.RestartYolo && !granted && old.YoloTimeout == in.Policy.YoloTimeout {
 		m.Info.YoloUntil = until
 	}
 	if old.AllowSetup != in.Policy.AllowSetup || !slices.Equal(old.EnableTools, in.Policy.EnableTools) {

@@ -41,7 +41,7 @@ type tool struct {
 
 var tools = map[string]tool{
 	"read_file":                {false, (*turn).readFile},
-	"git_status":               {false, func(t *turn, _ arguments) (string, error) { return t.shell(arguments{Command: "git status -sb"}) }},
+	"git_status":               {false, (*turn).gitStatus},
 	"request_directory_access": {false, (*turn).requestDirectory},
 	"write_file":               {true, editor(func(_ string, a arguments) string { return a.Contents })},
 	"append_file":              {true, editor(func(old string, a arguments) string { return old + a.Contents })},
@@ -142,6 +142,13 @@ func (t *turn) readFile(a arguments) (string, error) {
 	}
 	text, err := os.ReadFile(t.resolve(a.Path))
 	return string(text), err
+}
+
+func (t *turn) gitStatus(arguments) (string, error) {
+	command := exec.CommandContext(t.ctx, "git", "status", "-sb")
+	command.Dir = t.workspace
+	output, err := command.CombinedOutput()
+	return string(output), err
 }
 
 // editor returns a tool that rewrites a file, or with nil, deletes it.
