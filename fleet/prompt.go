@@ -1,0 +1,49 @@
+package fleet
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/agent/agenttest"
+)
+
+// prompt is made as the task starts, so that only running tasks hold images.
+func (t *Task) prompt(simulated bool) (agent.Prompt, error) {
+	prompt := agent.Prompt{Text: t.Prompt, Thinking: t.Thinking}
+	if simulated {
+		prompt.Text += agenttest.Script(t.Simulate...)
+	}
+	for _, path := range t.Files {
+		prompt.Files = append(prompt.Files, realPath(path))
+	}
+	for _, path := range t.Images {
+		image, err := readImage(path)
+		if err != nil {
+			return prompt, err
+		}
+		prompt.Images = append(prompt.Images, image)
+	}
+	return prompt, nil
+}
+
+func readImage(path string) (agent.Image, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return agent.Image{}, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > agent.MaxImageBytes {
+		return agent.Image{}, agent.Errorf(agent.ErrInvalid, "%s is not a file of at most %d MiB", path, agent.MaxImageBytes>>20)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return agent.Image{}, err
+	}
+	image := agent.Image{Data: data, MIMEType: http.DetectContentType(data), Name: filepath.Base(path)}
+	if err := (agent.Prompt{Text: "-", Images: []agent.Image{image}}).Validate(); err != nil {
+		return agent.Image{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return image, nil
+}
