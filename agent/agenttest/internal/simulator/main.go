@@ -178,7 +178,7 @@ func (s *simulator) send(message object) {
 	s.write(append(line, '\n'))
 }
 
-func now() string { return time.Now().UTC().Format("2006-01-02T15:04:05.000Z") }
+func now() string { return time.Now().UTC().Format("2006-01-02T15:04:05.000000Z") }
 
 func (s *simulator) notify(method string, params object) {
 	params["timestamp"] = now()

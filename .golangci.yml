@@ -1,0 +1,30 @@
+version: "2"
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
+  settings:
+    revive:
+      rules:
+        - name: exported
+          arguments: [disableChecksOnMethods]
+        - name: package-comments
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T"}]
+        - name: error-strings
+        - name: indent-error-flow
+        - name: unused-parameter
+        - name: var-naming
+    staticcheck:
+      dot-import-whitelist: [github.com/drover-runtime/drover/internal/testkit]
+    gocritic:
+      disabled-checks: [appendAssign]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/drover-runtime]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
