@@ -14,7 +14,8 @@ import (
 // Identical reports whether two calls are the same action, so that a decision
 // on one holds for the other.
 func Identical(a, b agent.ToolCall) bool {
-	return a.Tool == b.Tool && a.Class == b.Class && a.Command == b.Command && bytes.Equal(canonical(a), canonical(b))
+	return a.Tool == b.Tool && a.Class == b.Class && a.Command == b.Command && a.Dir == b.Dir &&
+		slices.Equal(a.Reads, b.Reads) && slices.Equal(a.Writes, b.Writes) && bytes.Equal(canonical(a), canonical(b))
 }
 
 // canonical spells the arguments in one way. A command's description is only a

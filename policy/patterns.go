@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	shellpattern "mvdan.cc/sh/v3/pattern"
 
@@ -35,18 +36,35 @@ type pattern struct {
 type patterns struct {
 	count     int
 	first     string
-	byProgram map[string][]pattern
-	wild      []pattern
+	byProgram map[string]*programPatterns
+	wild      []*pattern
+}
+
+// programPatterns are one program's, indexed by a word that a match must have.
+type programPatterns struct {
+	all, rest []*pattern
+	byWord    map[string][]*pattern
+}
+
+func (own *programPatterns) add(p *pattern) {
+	own.all = append(own.all, p)
+	for _, m := range slices.Backward(p.words[1:]) {
+		if m.glob == nil && !strings.HasPrefix(m.text, "-") {
+			own.byWord[m.text] = append(own.byWord[m.text], p)
+			return
+		}
+	}
+	own.rest = append(own.rest, p)
 }
 
 func compilePatterns(list string, texts []string, denying bool) (patterns, error) {
-	all := patterns{count: len(texts), byProgram: map[string][]pattern{}}
+	all := patterns{count: len(texts), byProgram: map[string]*programPatterns{}}
 	for _, text := range texts {
 		parsed := parseLine(text)
 		if len(parsed.commands) == 0 || parsed.fancy || slices.ContainsFunc(parsed.commands, func(c command) bool { return !slices.Equal(c, parsed.commands[0]) }) {
 			return all, agent.Errorf(agent.ErrInvalid, "%s: %.200q is not one plain command; give each command its own pattern, with no variables or redirections", list, text)
 		}
-		p, words := pattern{text: text}, parsed.commands[0]
+		p, words := &pattern{text: text}, parsed.commands[0]
 		if last := words[len(words)-1]; last.globs && last.text == "*" {
 			if p.open = true; len(words) > 1 {
 				words = words[:len(words)-1]
@@ -74,26 +92,28 @@ func compilePatterns(list string, texts []string, denying bool) (patterns, error
 		if program := p.words[0]; program.glob != nil {
 			all.wild = append(all.wild, p)
 		} else {
-			all.byProgram[program.text] = append(all.byProgram[program.text], p)
+			if all.byProgram[program.text] == nil {
+				all.byProgram[program.text] = &programPatterns{byWord: map[string][]*pattern{}}
+			}
+			all.byProgram[program.text].add(p)
 		}
 	}
 	return all, nil
 }
 
-// each calls visit for the patterns of a program, until it returns true.
-func (all patterns) each(program string, visit func(*pattern) bool) bool {
-	own := all.byProgram[program]
-	for i := range own {
-		if visit(&own[i]) {
-			return true
-		}
+// each calls visit for the patterns that could match a command, until it
+// returns true. With doubtful arguments that is all of the program's.
+func (all patterns) each(program string, args []word, doubtful bool, visit func(*pattern) bool) bool {
+	found := false
+	switch own := all.byProgram[program]; {
+	case own == nil:
+	case doubtful:
+		found = slices.ContainsFunc(own.all, visit)
+	default:
+		found = slices.ContainsFunc(own.rest, visit) ||
+			slices.ContainsFunc(args, func(w word) bool { return slices.ContainsFunc(own.byWord[w.text], visit) })
 	}
-	for i := range all.wild {
-		if all.wild[i].words[0].matches(program) && visit(&all.wild[i]) {
-			return true
-		}
-	}
-	return false
+	return found || slices.ContainsFunc(all.wild, func(p *pattern) bool { return p.words[0].matches(program) && visit(p) })
 }
 
 // admit returns the patterns that together admit every command of the line, or
@@ -110,7 +130,7 @@ func (all patterns) admit(l line) (used []string, unknowable bool) {
 			continue
 		}
 		doubtful := false
-		admitted := all.each(c[0].text, func(p *pattern) bool {
+		admitted := all.each(c[0].text, c[1:], slices.ContainsFunc(c, word.unknown), func(p *pattern) bool {
 			fits, surely := p.admits(c)
 			doubtful = doubtful || fits
 			if surely && !slices.Contains(used, p.text) {
@@ -135,13 +155,38 @@ func (p *pattern) admits(c command) (fits, surely bool) {
 		if i < len(c) && c[i].unknown() {
 			return true, false
 		}
-		if i >= len(c) || !m.matches(c[i].text) {
+		if i >= len(c) || !m.matches(c[i].text) || climbs(c[i].text) && !climbs(m.text) && m.text != "*" {
 			return false, false
 		}
 	}
 	rest := c[len(p.words):]
 	fits = p.open || len(rest) == 0
-	return fits, fits && !slices.ContainsFunc(rest, func(w word) bool { return w.expands })
+	return fits, fits && !slices.ContainsFunc(rest, func(w word) bool { return w.expands }) && !p.leavesCommandOpen(c)
+}
+
+// climbs reports whether a path goes up, and so out of what "docs/*" means.
+func climbs(text string) bool {
+	return strings.Contains(text, "..") && strings.Contains("/"+text+"/", "/../")
+}
+
+// leavesCommandOpen reports whether the closing * would stand for a second
+// command, as in "xargs *", which the pattern then has not admitted.
+func (p *pattern) leavesCommandOpen(c command) bool {
+	named, rest := c[:len(p.words)], c[len(p.words):]
+	switch {
+	case len(rest) == 0 || p.words[0].text == "*":
+		return false
+	case c.program() == "find":
+		// A wildcard could match a file that is named like an option.
+		return slices.ContainsFunc(rest, func(w word) bool { return findRuns(w) || w.globs })
+	case !runsArguments(c.program()):
+		return false
+	case takesCode(c.program(), rest) && slices.Contains(shells, c.program()):
+		return !namesScript(named[1:]) || slices.Contains(evaluators, c.program())
+	}
+	return c.wraps() && !slices.ContainsFunc(named[1:], func(w word) bool {
+		return w.text != "" && unicode.IsLetter(rune(path.Base(w.text)[0])) && !strings.Contains(w.text, "=") && !runsArguments(path.Base(w.text))
+	})
 }
 
 // find returns a deny pattern that the line runs, or failing that, may run.
@@ -157,15 +202,19 @@ func (all patterns) find(l line) (text string, certain bool) {
 		if c.inert() {
 			programs = 1
 		}
-		hiddenArguments := false
+		wraps, hiddenArguments, lastUnknown := c.wraps(), false, -1
+		for i, w := range c {
+			if w.unknown() {
+				lastUnknown = i
+			}
+		}
 		for i, w := range c[:programs] {
-			if w.unknown() && (i == 0 || c.wraps()) {
+			if w.unknown() && (i == 0 || wraps) {
 				text = all.first
 			}
 			hiddenArguments = hiddenArguments || appendsArguments(w)
-			args := c[i+1:]
-			doubtful := hiddenArguments || slices.ContainsFunc(args, word.unknown)
-			certain = all.each(path.Base(w.text), func(p *pattern) bool {
+			args, doubtful := c[i+1:], hiddenArguments || i < lastUnknown
+			certain = all.each(path.Base(w.text), args, doubtful, func(p *pattern) bool {
 				found := p.foundIn(args)
 				if found || doubtful {
 					text = p.text

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -51,8 +52,6 @@ func Compile(p agent.Policy, catalog agent.Catalog, workspace string) (*Rules, e
 		return nil, agent.Errorf(agent.ErrInvalid, "a policy has at most %d rules", MaxRules)
 	case p.YoloTimeout < 0 || p.ApprovalTimeout < 0:
 		return nil, agent.Errorf(agent.ErrInvalid, "yolo_timeout and approval_timeout must be positive")
-	case p.YoloTimeout > 0 && p.Yolo == "":
-		return nil, agent.Errorf(agent.ErrInvalid, "yolo_timeout needs a yolo pattern, such as \"allow:*\"")
 	}
 	r := &Rules{workspace: resolve(workspace), protected: catalog.Protected, enabled: p.EnableTools, yoloText: p.Yolo}
 	names := ruleCompiler{catalog, r.workspace}
@@ -86,7 +85,8 @@ func Compile(p agent.Policy, catalog agent.Catalog, workspace string) (*Rules, e
 type Situation struct {
 	// AddDirs count as the workspace does.
 	AddDirs []string
-	// YoloLapsed means that the yolo pattern's time is up.
+	// YoloLapsed means that the time of the yolo pattern, and of unrestricted
+	// mode, is up.
 	YoloLapsed bool
 }
 
@@ -97,11 +97,14 @@ func verdict(action agent.Action, rule, format string, args ...any) agent.Verdic
 // Evaluate decides a call.
 func (r *Rules) Evaluate(call agent.ToolCall, situation Situation) agent.Verdict {
 	e := evaluation{Rules: r, call: call, tool: strings.ToLower(call.Tool), situation: situation}
-	e.yoloActive = r.yoloText != "" && !situation.YoloLapsed
+	e.yoloActive, e.mode = r.yoloText != "" && !situation.YoloLapsed, r.mode
+	if situation.YoloLapsed && r.mode == agent.ModeUnrestricted {
+		e.mode = agent.ModeInteractive
+	}
 	for _, path := range slices.Concat(call.Reads, call.Writes) {
 		e.paths = append(e.paths, newTarget(path, cmp.Or(call.Dir, r.workspace)))
 	}
-	if r.allowPatterns.count+r.denyPatterns.count+len(r.deny.byPath) > 0 && (call.Class == agent.ClassShell || call.Implies != "") {
+	if (r.allowPatterns.count+r.denyPatterns.count > 0 || r.deny.guardsFiles()) && (call.Class == agent.ClassShell || call.Implies != "") {
 		e.line = parseLine(cmp.Or(call.Command, call.Implies))
 	}
 
@@ -121,6 +124,7 @@ func (r *Rules) Evaluate(call agent.ToolCall, situation Situation) agent.Verdict
 
 type evaluation struct {
 	*Rules
+	mode       agent.Mode // as it is now
 	call       agent.ToolCall
 	tool       string
 	situation  Situation
@@ -134,14 +138,14 @@ func (e *evaluation) denied() (denial, doubt agent.Verdict) {
 	if e.call.Forbidden != "" && !slices.Contains(e.enabled, e.call.Tool) {
 		return verdict(agent.Deny, "built-in", "%s", e.call.Forbidden), doubt
 	}
-	if rule := e.deny.touching(e.tool, e.call.Class, e.paths, len(e.call.Reads)); rule != "" {
-		return verdict(agent.Deny, "deny: "+rule, "the deny list covers this %s call", e.call.Tool), doubt
+	if rule := e.deny.touching(e.tool, e.call.Class, e.paths, len(e.call.Reads)); rule != nil {
+		return verdict(agent.Deny, "deny: "+rule.text, "the deny list covers this %s call", e.call.Tool), doubt
 	}
-	if e.yoloActive && e.yoloDenies && e.yolo.touching(e.tool, e.call.Class, e.paths, len(e.call.Reads)) != "" {
+	if e.yoloActive && e.yoloDenies && e.yolo.touching(e.tool, e.call.Class, e.paths, len(e.call.Reads)) != nil {
 		return verdict(agent.Deny, "yolo: "+e.yoloText, "the yolo pattern denies %s", e.call.Tool), doubt
 	}
-	if rule, path := e.deny.namedIn(e.line, cmp.Or(e.call.Dir, e.workspace)); rule != "" {
-		return verdict(agent.Deny, "deny: "+rule, "the command names %.200s", path), doubt
+	if rule, path := e.deny.namedIn(e.line, cmp.Or(e.call.Dir, e.workspace)); rule != nil {
+		return verdict(agent.Deny, "deny: "+rule.text, "the command names %.200s", path), doubt
 	}
 	switch pattern, certain := e.denyPatterns.find(e.line); {
 	case certain:
@@ -155,9 +159,10 @@ func (e *evaluation) denied() (denial, doubt agent.Verdict) {
 // permitted decides a call that no deny rule stops.
 func (e *evaluation) permitted() agent.Verdict {
 	class, mode := e.call.Class, "mode: "+string(e.mode)
-	rule, pinned := e.allow.covering(e.tool, class, e.paths)
-	if rule != "" {
-		rule = "allow: " + rule
+	rule := ""
+	listed, pinned := e.allow.covering(e.tool, class, e.paths)
+	if listed != nil {
+		rule = "allow: " + listed.text
 	}
 	unknowable := false
 	if rule == "" && class == agent.ClassShell {
@@ -189,7 +194,7 @@ func (e *evaluation) permitted() agent.Verdict {
 		return verdict(agent.Allow, mode, "it touches only the conversation")
 	}
 	if e.yoloActive {
-		if named, _ := e.yolo.covering(e.tool, class, e.paths); e.yoloDenies || named != "" {
+		if named, _ := e.yolo.covering(e.tool, class, e.paths); e.yoloDenies || named != nil {
 			return verdict(agent.Allow, "yolo: "+e.yoloText, "the yolo pattern approves it")
 		}
 	}
@@ -220,10 +225,24 @@ func (e *evaluation) hazard() string {
 		if i < len(e.call.Reads) {
 			continue
 		}
-		for part := range strings.SplitSeq(path.real[len(roots[root]):], "/") {
-			if slices.Contains(e.protected, strings.ToLower(part)) {
-				return fmt.Sprintf("files in %s can make code run", part)
-			}
+		if name := e.protecting(path.real, roots[root]); name != "" {
+			return fmt.Sprintf("files in %s can make code run", name)
+		}
+	}
+	return ""
+}
+
+// protecting returns the protected folder that a real path is in.
+func (e *evaluation) protecting(path, root string) string {
+	for part := range strings.SplitSeq(path[len(root):], "/") {
+		if slices.Contains(e.protected, strings.ToLower(part)) {
+			return part
+		}
+	}
+	// The repository may have made the folder a link to one of another name.
+	for _, name := range e.protected {
+		if _, err := os.Readlink(root + "/" + name); err == nil && within(path, resolve(root+"/"+name)) {
+			return name
 		}
 	}
 	return ""

@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -65,36 +67,43 @@ func parseLine(text string) line {
 // is no matter that it does not parse.
 func (p *lineParser) script(text string, top, surely bool) {
 	p.budget -= len(text)
-	if p.budget < 0 || strings.Count(text, "(")+strings.Count(text, "{") > maxNesting && surely {
+	if p.budget < 0 || strings.Count(text, "(")+strings.Count(text, "{") > maxNesting {
 		p.opaque = true
 		return
 	}
 	// The parser takes these for spaces; shells do not.
 	p.opaque = p.opaque || surely && strings.ContainsAny(text, "\r\x00")
+	p.opaque = p.opaque || surely && strings.Contains(text, "[") && subscriptCode.MatchString(unquoting.Replace(text))
 	for i, dialect := range dialects {
-		if i > 0 && (!surely || !strings.ContainsAny(text, "$&([{<>\\!")) {
-			break // without these the dialects agree
+		if i > 0 && (!surely || !p.fancy && !strings.ContainsAny(text, "$([{<>\\!")) {
+			break // the dialects agree on plain commands
 		}
-		parser := dialect.Get().(*syntax.Parser)
-		err := parser.Stmts(strings.NewReader(text), func(stmt *syntax.Stmt) bool {
+		stmts, err := statements(dialect, text)
+		p.opaque = p.opaque || surely && err != nil
+		for _, stmt := range stmts {
 			syntax.Walk(stmt, func(node syntax.Node) bool { return p.visit(node, top, surely) })
-			return true
-		})
-		dialect.Put(parser)
-		switch {
-		case err == nil || !surely:
-		case i > 0 && syntaxOfBash(err) && !strings.Contains(text, "&>") && !strings.Contains(text, "$'"):
-			p.fancy = true // a plain sh would stop at it
-		default:
-			p.opaque = true
 		}
 	}
 }
 
-func syntaxOfBash(err error) bool {
-	_, is := err.(syntax.LangError) //nolint:errorlint // the parser returns it bare
-	return is
+// statements returns those before any error. Each is whole only at the end,
+// since the body of a here-document comes after the rest of its line.
+func statements(dialect *sync.Pool, text string) (stmts []*syntax.Stmt, err error) {
+	parser := dialect.Get().(*syntax.Parser)
+	defer dialect.Put(parser)
+	for stmt, stmtErr := range parser.StmtsSeq(strings.NewReader(text)) {
+		if err = cmp.Or(err, stmtErr); stmt != nil && stmtErr == nil {
+			stmts = append(stmts, stmt)
+		}
+	}
+	return stmts, err
 }
+
+// In bash, builtins and arithmetic run a substitution in an array's subscript,
+// even one that was quoted.
+var subscriptCode = regexp.MustCompile("\\w\\[[^\\]]*(\\$\\(|`)")
+
+var unquoting = strings.NewReplacer(`\`, "", `'`, "", `"`, "")
 
 func (p *lineParser) visit(node syntax.Node, top, surely bool) bool {
 	switch n := node.(type) {
@@ -105,24 +114,24 @@ func (p *lineParser) visit(node syntax.Node, top, surely bool) bool {
 	case *syntax.CallExpr:
 		p.call(n, top, surely)
 	case *syntax.Redirect:
-		p.redirect(n)
+		p.redirect(n, surely)
 	case *syntax.Assign:
-		p.fancy = true
+		p.fancy = p.fancy || surely
 		if n.Value != nil {
 			p.maybeScript(literal(n.Value), false)
 		}
 	default:
-		p.fancy = true
+		p.fancy = p.fancy || surely
 	}
 	return true
 }
 
-func (p *lineParser) redirect(r *syntax.Redirect) {
+func (p *lineParser) redirect(r *syntax.Redirect, surely bool) {
 	file := literal(r.Word)
 	switch r.Op {
 	case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc:
 	case syntax.DplIn, syntax.DplOut:
-		if !file.unknown() && strings.Trim(file.text, "0123456789-") == "" {
+		if !file.unknown() && (file.text == "-" || strings.Trim(file.text, "0123456789") == "") {
 			return
 		}
 		p.outputs = append(p.outputs, file)
@@ -131,7 +140,7 @@ func (p *lineParser) redirect(r *syntax.Redirect) {
 	default:
 		p.outputs = append(p.outputs, file)
 	}
-	p.fancy = p.fancy || file != word{text: "/dev/null"} || r.Hdoc != nil
+	p.fancy = p.fancy || surely && (file != word{text: "/dev/null"} || r.Hdoc != nil)
 }
 
 func (p *lineParser) call(call *syntax.CallExpr, top, surely bool) {
@@ -146,6 +155,8 @@ func (p *lineParser) call(call *syntax.CallExpr, top, surely bool) {
 		words[i] = literal(call.Args[i])
 	}
 	switch {
+	case top && p.repeated(words):
+		return
 	case top:
 		p.commands = append(p.commands, words)
 	case surely || !words[0].unknown():
@@ -154,26 +165,30 @@ func (p *lineParser) call(call *syntax.CallExpr, top, surely bool) {
 	if words.inert() {
 		return
 	}
-	runsCode := false
+	runsCode, wraps, fed := false, words.wraps(), false
 	for i, w := range words {
 		if i > 0 {
 			p.maybeScript(w, runsCode && surely && !strings.HasPrefix(w.text, "-"))
 		}
-		if name := path.Base(w.text); (i == 0 || words.wraps()) && slices.Contains(shells, name) {
-			args := words[i+1:]
-			runsCode = slices.Contains(evaluators, name) || slices.ContainsFunc(args, func(w word) bool { return hasShortFlag(w.text, 'c') })
-			// With no script to run, a shell runs its input.
-			fromInput := !slices.ContainsFunc(args, isScriptFile) || slices.ContainsFunc(args, func(w word) bool { return hasShortFlag(w.text, 's') })
-			p.opaque = p.opaque || surely && !runsCode && fromInput
+		if i > 0 && !wraps {
+			continue
+		}
+		name, args := path.Base(w.text), words[i+1:]
+		hidden := hidesCommand(name, args) || fed && runsArguments(name)
+		if fed = fed || feeds(w); words.shellAt(i) {
+			runsCode = takesCode(name, args)
+			hidden = hidden || !runsCode && !namesScript(args)
 			if name == "eval" && len(args) > 1 {
 				p.maybeScript(join(args), surely)
 			}
 		}
+		p.opaque = p.opaque || surely && hidden
 	}
 }
 
-func isScriptFile(w word) bool {
-	return !w.unknown() && !strings.HasPrefix(w.text, "-") && !strings.HasPrefix(w.text, "/dev/") && !strings.HasPrefix(w.text, "/proc/")
+// repeated spots most of what the second dialect finds again.
+func (p *lineParser) repeated(words command) bool {
+	return slices.ContainsFunc(p.commands[:min(len(p.commands), 16)], func(c command) bool { return slices.Equal(c, words) })
 }
 
 // maybeScript looks inside an argument that could be run as shell code.
@@ -193,6 +208,10 @@ func (p *lineParser) maybeScript(w word, surely bool) {
 	// As in --exec=COMMAND, or git's alias.x=!COMMAND.
 	if name, value, ok := strings.Cut(w.text, "="); ok && !strings.ContainsAny(name, " \t\n") {
 		p.script(strings.TrimPrefix(value, "!"), false, false)
+	}
+	// As in -cCOMMAND.
+	if len(w.text) > 2 && w.text[0] == '-' && w.text[1] != '-' {
+		p.script(w.text[2:], false, false)
 	}
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -21,13 +22,22 @@ type toolRule struct {
 	path  *pathPattern // nil for any call
 }
 
+// namedRules are the rules for one tool or group.
+type namedRules struct {
+	always *toolRule // has no path
+	paths  pathRules
+}
+
 // toolRules is a list, indexed so that its length does not matter.
 type toolRules struct {
 	count    int
-	byName   map[string][]toolRule // by tool, by group, and "*"
-	byPrefix map[string]toolRule
-	byPath   []toolRule
+	byName   map[string]*namedRules // by tool, by group, and "*"
+	byPrefix map[string]*toolRule
+	// reads and writes guard files, whichever tool comes at them.
+	reads, writes pathRules
 }
+
+func (r *toolRules) guardsFiles() bool { return r.reads.at != nil || r.writes.at != nil }
 
 type ruleCompiler struct {
 	catalog   agent.Catalog
@@ -35,7 +45,7 @@ type ruleCompiler struct {
 }
 
 func (c ruleCompiler) compile(list string, texts []string, denying bool) (toolRules, error) {
-	rules := toolRules{count: len(texts), byName: map[string][]toolRule{}, byPrefix: map[string]toolRule{}}
+	rules := toolRules{count: len(texts), byName: map[string]*namedRules{}, byPrefix: map[string]*toolRule{}}
 	for _, text := range texts {
 		text = strings.TrimSpace(text)
 		if err := c.add(&rules, list, text, text, denying); err != nil {
@@ -61,7 +71,7 @@ func (c ruleCompiler) add(rules *toolRules, list, text, spelled string, denying 
 		return nil
 	}
 
-	rule := toolRule{text: text, class: c.catalog.Classes[name]}
+	rule := &toolRule{text: text, class: c.catalog.Classes[name]}
 	keys := []string{name}
 	isMCP := strings.HasPrefix(name, c.catalog.MCPPrefix)
 	switch {
@@ -77,12 +87,17 @@ func (c ruleCompiler) add(rules *toolRules, list, text, spelled string, denying 
 	if hasPath {
 		var ok bool
 		if rule.path, ok = compilePath(strings.TrimSpace(glob), c.workspace); !ok {
-			return agent.Errorf(agent.ErrInvalid, "%s: %.200q has no valid path pattern after its colon", list, text)
+			return agent.Errorf(agent.ErrInvalid, "%s: %.200q needs a path pattern after its colon, absolute or relative to the workspace", list, text)
 		}
 		if isMCP || slices.Contains([]agent.Class{agent.ClassShell, agent.ClassWeb, agent.ClassMCP, agent.ClassInternal}, rule.class) {
 			return agent.Errorf(agent.ErrInvalid, "%s: %.200q gives a path to a tool that takes none; commands go in %s_patterns", list, text, list)
 		}
-		rules.byPath = append(rules.byPath, rule)
+		if rule.class == agent.ClassRead || name == "*" {
+			rules.reads.add(rule)
+		}
+		if rule.class == agent.ClassWrite || name == "*" {
+			rules.writes.add(rule)
+		}
 	}
 	if isMCP {
 		// A server's name stands for all its tools.
@@ -96,7 +111,12 @@ func (c ruleCompiler) add(rules *toolRules, list, text, spelled string, denying 
 		rules.byPrefix[prefix] = rule
 	}
 	for _, key := range keys {
-		rules.byName[key] = append(rules.byName[key], rule)
+		named := cmp.Or(rules.byName[key], &namedRules{})
+		if rules.byName[key] = named; hasPath {
+			named.paths.add(rule)
+		} else {
+			named.always = cmp.Or(named.always, rule)
+		}
 	}
 	return nil
 }
@@ -109,98 +129,93 @@ func (c ruleCompiler) unknown(list, name string) error {
 	return agent.Errorf(agent.ErrInvalid, "%s: there is no tool or group %.100q%s", list, name, suggest.Hint(name, known))
 }
 
-// first returns the first rule for a tool that matches.
-func (r toolRules) first(tool string, class agent.Class, match func(*pathPattern) bool) *toolRule {
-	keys := [...]string{string(class), "*", tool}
+// first returns the first rule that pick finds among those for a tool.
+func (r *toolRules) first(tool string, class agent.Class, pick func(*namedRules) *toolRule) *toolRule {
+	keys := [...]string{tool, string(class), "*"}
 	if slices.Contains(groups, agent.Class(tool)) {
-		keys[2] = "" // a tool cannot join a group by taking its name
+		keys[0] = "" // a tool cannot join a group by taking its name
 	}
 	for _, key := range keys {
-		rules := r.byName[key]
-		for i := range rules {
-			if match(rules[i].path) {
-				return &rules[i]
+		if named := r.byName[key]; named != nil {
+			if rule := pick(named); rule != nil {
+				return rule
 			}
-		}
-	}
-	for end := 1; class == agent.ClassMCP && end <= min(len(tool), 256); end++ {
-		if rule, ok := r.byPrefix[tool[:end]]; ok && match(nil) {
-			return &rule
 		}
 	}
 	return nil
 }
 
+// always returns a rule for every call of the tool.
+func (r *toolRules) always(tool string, class agent.Class) *toolRule {
+	rule := r.first(tool, class, func(named *namedRules) *toolRule { return named.always })
+	for end := 1; rule == nil && class == agent.ClassMCP && end <= min(len(tool), 256); end++ {
+		rule = r.byPrefix[tool[:end]]
+	}
+	return rule
+}
+
 // touching returns a deny rule that applies to the tool or to any of its paths,
 // of which the first so many are read.
-func (r toolRules) touching(tool string, class agent.Class, paths []target, reads int) string {
-	touches := func(paths []target) func(*pathPattern) bool {
-		return func(p *pathPattern) bool {
-			return p == nil || slices.ContainsFunc(paths, func(t target) bool { return p.names(t) || p.mayHold(t) })
-		}
-	}
-	if rule := r.first(tool, class, touches(paths)); rule != nil {
-		return rule.text
+func (r *toolRules) touching(tool string, class agent.Class, paths []target, reads int) *toolRule {
+	if rule := r.always(tool, class); rule != nil {
+		return rule
 	}
 	// A file that may not be read may not be copied, moved or searched either.
-	for _, rule := range r.byPath {
-		if reads > 0 && rule.class == agent.ClassRead && touches(paths[:reads])(rule.path) ||
-			class == agent.ClassGit && rule.class == agent.ClassWrite && touches(paths[reads:])(rule.path) {
-			return rule.text
-		}
+	rule := r.reads.touching(paths[:reads])
+	switch {
+	case rule != nil, class == agent.ClassRead && reads == len(paths):
+		return rule
+	case class == agent.ClassGit, class == agent.ClassOther:
+		rule = r.writes.touching(paths[reads:])
 	}
-	return ""
+	return cmp.Or(rule, r.first(tool, class, func(named *namedRules) *toolRule { return named.paths.touching(paths) }))
 }
 
 // covering returns an allow rule, if the tool and all its paths are covered.
 // Pinned means that absolute patterns cover them all.
-func (r toolRules) covering(tool string, class agent.Class, paths []target) (text string, pinned bool) {
-	if len(paths) == 0 {
-		if rule := r.first(tool, class, func(p *pathPattern) bool { return p == nil }); rule != nil {
-			return rule.text, false
-		}
-		return "", false
-	}
-	pinned = true
+func (r *toolRules) covering(tool string, class agent.Class, paths []target) (rule *toolRule, pinned bool) {
+	always := r.always(tool, class)
+	rule, pinned = always, len(paths) > 0
 	for _, path := range paths {
-		rule := r.first(tool, class, func(p *pathPattern) bool { return p != nil && p.absolute && p.covers(path) })
-		if rule == nil {
-			pinned = false
-			if rule = r.first(tool, class, func(p *pathPattern) bool { return p == nil || p.covers(path) }); rule == nil {
-				return "", false
-			}
+		var relative *toolRule
+		absolute := r.first(tool, class, func(named *namedRules) *toolRule {
+			return named.paths.find(path, func(rule *toolRule, t target) bool {
+				covers := rule.path.covers(t)
+				if covers && !rule.path.absolute {
+					relative = cmp.Or(relative, rule)
+				}
+				return covers && rule.path.absolute
+			})
+		})
+		if rule = cmp.Or(absolute, relative, always); rule == nil {
+			return nil, false
 		}
-		text = rule.text
+		pinned = pinned && absolute != nil
 	}
-	return text, pinned
+	return rule, pinned
 }
 
 // namedIn returns a path rule that a command line plainly breaks: by naming a
 // file that may not be read, or redirecting into one that may not be written.
-func (r toolRules) namedIn(l line, dir string) (text, path string) {
-	check := func(class agent.Class, w word) bool {
-		var t target
-		for _, rule := range r.byPath {
-			if rule.class != class && rule.class != "" || w.expands || len(w.text) > 4096 {
-				continue
+func (r *toolRules) namedIn(l line, dir string) (rule *toolRule, path string) {
+	breaks := func(rules *pathRules, words []word) bool {
+		return rules.at != nil && slices.ContainsFunc(words, func(w word) bool {
+			if w.expands || len(w.text) > maxPathBytes {
+				return false
 			}
-			if t.real == "" {
-				t = newTarget(w.text, dir)
+			rule, path = rules.find(newTarget(w.text, dir), names), w.text
+			if _, value, ok := strings.Cut(w.text, "="); ok && rule == nil { // as in --file=PATH
+				rule, path = rules.find(newTarget(value, dir), names), value
 			}
-			if rule.path.names(t) {
-				text, path = rule.text, w.text
-				return true
-			}
-		}
-		return false
+			return rule != nil
+		})
 	}
-	reads := func(w word) bool { return check(agent.ClassRead, w) }
-	if !slices.ContainsFunc(l.outputs, func(w word) bool { return check(agent.ClassWrite, w) }) && !slices.ContainsFunc(l.inputs, reads) {
+	if !breaks(&r.writes, l.outputs) && !breaks(&r.reads, l.inputs) {
 		for _, c := range slices.Concat(l.commands, l.wrapped) {
-			if slices.ContainsFunc(c[1:], reads) {
+			if breaks(&r.reads, c[1:]) {
 				break
 			}
 		}
 	}
-	return text, path
+	return rule, path
 }

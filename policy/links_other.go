@@ -1,0 +1,5 @@
+//go:build !linux
+
+package policy
+
+func surelyNoLinks(string) bool { return false }
