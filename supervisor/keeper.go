@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"cmp"
+	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,19 +24,20 @@ const (
 	markVariable = "DROVER_TREE"
 )
 
+// unrunnable are the errors that blame the program's file.
+var unrunnable = []error{syscall.ENOENT, syscall.EACCES, syscall.EPERM, syscall.ENOEXEC, syscall.ENOTDIR, syscall.ELOOP}
+
 func init() { reexec.Handle(keeperHelper, keep) }
 
 // keep is the keeper's main. Descriptors 3, 4 and 5 are its control socket and
 // the program's stdin and stdout.
 func keep([]string) int {
 	runtime.LockOSThread() // the program's death signal is tied to this thread
-	for fd := 3; fd <= 5; fd++ {
-		syscall.CloseOnExec(fd)
-	}
+	withholdDescriptors()
 	control := os.NewFile(3, "control")
 	reports := json.NewEncoder(control)
 	var command Command
-	if json.NewDecoder(control).Decode(&command) != nil {
+	if gob.NewDecoder(control).Decode(&command) != nil {
 		return 1
 	}
 	end := make(chan os.Signal, 1)
@@ -43,7 +46,7 @@ func keep([]string) int {
 	program, output, err := spawn(command, os.NewFile(4, "stdin"), os.NewFile(5, "stdout"))
 	if err != nil {
 		failure := report{Error: err.Error()}
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOEXEC) {
+		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == command.Path && slices.Contains(unrunnable, failed.Err) {
 			failure.PID = -1
 		}
 		_ = reports.Encode(failure)
@@ -69,10 +72,28 @@ func keep([]string) int {
 	return 0
 }
 
+// withholdDescriptors keeps the keeper's own from the program, and any that the
+// host was started with, such as a service manager's sockets.
+func withholdDescriptors() {
+	for fd := 3; fd <= 5; fd++ {
+		syscall.CloseOnExec(fd)
+	}
+	open, _ := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > 5 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}
+
 func spawn(command Command, stdin, stdout *os.File) (*os.Process, *os.File, error) {
 	defer stdin.Close()
 	defer stdout.Close()
 	if err := adoptOrphans(); err != nil {
+		return nil, nil, err
+	}
+	// StartProcess would blame the program for a missing folder.
+	if _, err := os.Stat(cmp.Or(command.Dir, "/") + "/."); err != nil {
 		return nil, nil, err
 	}
 	output, stderr, err := os.Pipe()
@@ -84,9 +105,10 @@ func spawn(command Command, stdin, stdout *os.File) (*os.Process, *os.File, erro
 	if command.Capture {
 		files = []*os.File{os.Stdin, stderr, stderr} // the keeper's stdin is /dev/null
 	}
+	env := slices.DeleteFunc(command.Env, func(entry string) bool { return strings.HasPrefix(entry, markVariable+"=") })
 	program, err := os.StartProcess(command.Path, append([]string{command.Path}, command.Args...), &os.ProcAttr{
 		Dir:   command.Dir,
-		Env:   append(command.Env, markVariable+"="+command.Mark),
+		Env:   append(env, markVariable+"="+command.Mark),
 		Files: files,
 		Sys:   programAttributes(),
 	})

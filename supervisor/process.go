@@ -9,6 +9,8 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,7 +31,7 @@ type Command struct {
 	Env  []string // all of it; nothing is inherited
 	Dir  string
 	// Mark is inherited by the whole tree, so that Sweep can find it if the
-	// keeper itself is killed.
+	// keeper itself is killed. The default is a random one.
 	Mark string
 	// Capture gives the program no input, and keeps its stdout with its stderr.
 	Capture bool
@@ -73,6 +75,7 @@ type report struct {
 
 // Start runs the command. The caller must call Wait, and close Stdin and Stdout.
 func Start(command Command) (_ *Process, err error) {
+	command.Mark = cmp.Or(command.Mark, rand.Text())
 	p := &Process{mark: command.Mark}
 	p.keeper = &exec.Cmd{
 		Path:        selfPath(),
@@ -104,7 +107,8 @@ func Start(command Command) (_ *Process, err error) {
 	p.reports = json.NewDecoder(p.control)
 	var first report
 	_ = p.control.SetDeadline(time.Now().Add(time.Minute))
-	if err := cmp.Or(json.NewEncoder(p.control).Encode(command), p.reports.Decode(&first)); err != nil {
+	// JSON would spoil paths and variables that are not UTF-8.
+	if err := cmp.Or(gob.NewEncoder(p.control).Encode(command), p.reports.Decode(&first)); err != nil {
 		first.Error = "its keeper did not answer: " + err.Error()
 	}
 	_ = p.control.SetDeadline(time.Time{})
@@ -142,6 +146,9 @@ func (p *Process) Wait() Exit {
 	_ = p.keeper.Process.Kill() // it has nothing left to do, or is stuck
 	_ = p.keeper.Wait()
 	if err != nil || last.Exit == nil {
+		if p.PID > 0 {
+			_ = syscall.Kill(-p.PID, syscall.SIGKILL) // its group may hold some that dropped the mark
+		}
 		Sweep(func(mark string) bool { return mark == p.mark })
 		return Exit{Code: -1, Status: "its keeper died"}
 	}
@@ -150,6 +157,9 @@ func (p *Process) Wait() Exit {
 
 // Run runs a command to its end, or until ctx is done, and captures its output.
 func Run(ctx context.Context, command Command) (Exit, error) {
+	if ctx.Err() != nil {
+		return Exit{}, context.Cause(ctx)
+	}
 	command.Capture = true
 	p, err := Start(command)
 	if err != nil {
