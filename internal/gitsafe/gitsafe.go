@@ -57,9 +57,9 @@ func Args(args ...string) []string {
 	}
 	switch args[0] {
 	case "status":
-		return slices.Insert(args, 1, "--ignore-submodules=dirty")
+		return slices.Insert(slices.Clip(args), 1, "--ignore-submodules=dirty")
 	case "diff", "log", "show":
-		return slices.Insert(args, 1, "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty")
+		return slices.Insert(slices.Clip(args), 1, "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty")
 	}
 	return args
 }

@@ -22,13 +22,15 @@ const shortest = 8
 
 var secretName = regexp.MustCompile(`(?i)(key|token|secret|password|passwd|credentials?|authorization|cookie)$|(secret|password|token|api_?key)_`)
 
+var urlPassword = regexp.MustCompile(`^[a-zA-Z][\w+.:-]*://[^:/@]*:([^/]*)@`)
+
 // Secrets returns what is secret in a named setting: its value if the name
-// says so, or the password of a URL.
+// says so, or the password of a URL, as written and decoded.
 func Secrets(name, value string) []string {
-	if u, err := url.Parse(value); err == nil {
-		if password, ok := u.User.Password(); ok {
-			return []string{password}
-		}
+	value = strings.TrimSpace(value)
+	if parts := urlPassword.FindStringSubmatch(value); parts != nil {
+		decoded, _ := url.PathUnescape(parts[1])
+		return slices.Compact([]string{parts[1], cmp.Or(decoded, parts[1])})
 	}
 	if !secretName.MatchString(name) || strings.HasPrefix(value, "/") && strings.Contains(strings.ToUpper(name), "CREDENTIALS") {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -121,22 +122,36 @@ func (f File) apply(workspace string) error {
 		return errors.New("the file has changed since the edit was made")
 	case f.Gone:
 		return root.RemoveAll(f.Path)
+	case exists && !mode.IsRegular():
+		return errors.New("it is not a regular file")
 	}
-	if err := root.MkdirAll(filepath.Dir(f.Path), 0o755); err != nil {
+	dir, _ := filepath.Split(f.Path)
+	// Renaming would put a copy in a link's place, and leave the file as it was.
+	if link, err := root.Readlink(f.Path); err == nil {
+		f.Path = dir + link // not cleaned: dir may be a link too
+		return f.apply(workspace)
+	}
+	if err := root.MkdirAll(dir+".", 0o755); err != nil {
 		return err
 	}
 	// Renamed into place, so that a crash leaves the old content or the new.
-	temporary := f.Path + ".drover-new"
+	temporary := fmt.Sprintf("%s.drover-%08x", dir, crc32.ChecksumIEEE([]byte(f.Path)))
 	_ = root.Remove(temporary)
-	file, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, cmp.Or(mode.Perm(), 0o644))
+	file, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, cmp.Or(mode.Perm(), 0o666))
 	if err != nil {
 		return err
 	}
 	_, err = file.WriteString(f.After)
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
+	if exists {
+		err = cmp.Or(err, file.Chmod(mode.Perm())) // whatever the umask
+	}
+	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
+		err = root.Rename(temporary, f.Path)
+	}
+	if err != nil {
 		return errors.Join(err, root.Remove(temporary))
 	}
-	return root.Rename(temporary, f.Path)
+	return nil
 }
 
 // read returns a file as the CLI saw it: a folder is empty, and a byte that is

@@ -23,7 +23,7 @@ func Read(path string, limit int64) ([]byte, error) {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
 	if int64(len(text)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
+		return nil, fmt.Errorf("%s is larger than the limit of %.4g MiB", path, float64(limit)/(1<<20))
 	}
 	return text, nil
 }
