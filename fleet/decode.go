@@ -114,7 +114,7 @@ func fieldsOf(value reflect.Value) fields {
 	found := fields{}
 	for field, member := range value.Fields() {
 		switch name, options, _ := strings.Cut(field.Tag.Get("json"), ","); {
-		case options == "inline":
+		case options == "embed":
 			maps.Copy(found, fieldsOf(member))
 		case name != "" && name != "-" && !slices.Contains(managed, name):
 			found[name] = member.Addr().Interface()

@@ -30,7 +30,7 @@ const (
 
 // Fleet is a list of tasks, and how to run the CLI for them.
 type Fleet struct {
-	CLI agent.CLI `json:",inline"`
+	CLI agent.CLI `json:",embed"`
 	// Parallel is how many tasks run at once.
 	Parallel int    `json:"parallel,omitzero"`
 	Tasks    []Task `json:"tasks"`
@@ -49,7 +49,7 @@ type Task struct {
 	Images   []string `json:"images,omitzero"`
 	Thinking string   `json:"thinking,omitzero"`
 	// Spec is the session's. Run sets its Name and Profile.
-	Spec agent.Spec `json:",inline"`
+	Spec agent.Spec `json:",embed"`
 	// Timeout bounds the agent's work, with its start and any wait for a decision.
 	Timeout time.Duration `json:"timeout,omitzero"`
 	// Verify is a shell command that judges the workspace afterwards.

@@ -87,7 +87,7 @@ func decodeFleet(file string, root *node) (*Fleet, error) {
 			task := base
 			d.decode(n, "", &task)
 			task.origin = origin{file, []*node{n, defaults}}
-			task.Spec.Policy = inherit(base.Spec.Policy, task.Spec.Policy, n.member("policy"))
+			task.Spec.Policy = inherit(base.Spec.Policy, task.Spec.Policy)
 			f.Tasks = append(f.Tasks, task)
 		}
 	}
@@ -95,13 +95,10 @@ func decodeFleet(file string, root *node) (*Fleet, error) {
 }
 
 // inherit gives back to a task's policy all that the defaults deny.
-func inherit(base, own agent.Policy, written *node) agent.Policy {
+func inherit(base, own agent.Policy) agent.Policy {
 	own.Deny, own.DenyPatterns = union(base.Deny, own.Deny), union(base.DenyPatterns, own.DenyPatterns)
 	if verb, tools, _ := strings.Cut(base.Yolo, ":"); own.Yolo != base.Yolo && strings.EqualFold(strings.TrimSpace(verb), "deny") {
 		own.Deny = union(own.Deny, strings.Split(tools, ","))
-	}
-	if own.Yolo == "" && base.Yolo != "" && written.member("yolo_timeout") == nil {
-		own.YoloTimeout = 0
 	}
 	return own
 }

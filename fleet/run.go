@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -61,6 +62,9 @@ func (f *Fleet) Run(ctx context.Context, options Options) (results []Result, err
 	r := &runner{Options: options, fleet: f, profile: profilePrefix + strings.ToLower(rand.Text()[:12])}
 	r.secrets = r.secrets.With(slices.Concat(autohand.Secrets(f.CLI), options.Runtime.Secrets)...)
 	r.Runtime.CLI, r.Runtime.Profiles = f.CLI, map[string]agent.CLI{r.profile: f.CLI}
+	if err := os.MkdirAll(r.Runtime.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("%w data directory: %w", agent.ErrInvalid, err)
+	}
 	abandoned, err := findAbandoned(r.Runtime.Dir)
 	if err != nil {
 		return nil, err

@@ -162,9 +162,6 @@ func (c checker) policy(p agent.Policy) {
 	}
 	part("mode", "", agent.Policy{Mode: p.Mode})
 	part("yolo", "", agent.Policy{Yolo: p.Yolo})
-	if p.Yolo == "" {
-		part("yolo_timeout", "", agent.Policy{YoloTimeout: p.YoloTimeout})
-	}
 	for rule := range slices.Chunk(p.Allow, 1) {
 		part("allow", rule[0], agent.Policy{Allow: rule})
 	}

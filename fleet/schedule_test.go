@@ -1,0 +1,36 @@
+package fleet
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestSchedule(t *testing.T) {
+	// The bubble's clock is not real; each piece of work takes an hour on it.
+	startHours := func(parallel int, limit time.Duration, folders ...string) (hours, unstarted []int) {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
+			defer cancel()
+			began := time.Now()
+			hours = make([]int, len(folders))
+			unstarted = schedule(ctx, folders, parallel, func(i int) {
+				hours[i] = int(time.Since(began).Hours())
+				<-time.After(time.Hour)
+			})
+		})
+		return hours, unstarted
+	}
+	const day = 24 * time.Hour
+	hours, _ := startHours(2, day, "", "", "", "", "")
+	assert.Equal(t, []int{0, 0, 1, 1, 2}, hours, "at most parallel at once")
+	hours, _ = startHours(2, day, "/a", "/a", "/a", "/ab", "")
+	assert.Equal(t, []int{0, 1, 2, 0, 1}, hours, "waiting for a folder takes no slot")
+	hours, _ = startHours(9, day, "/a/x", "/a", "/a/y", "/a/z")
+	assert.Equal(t, []int{0, 1, 2, 2}, hours, "nested folders keep their order")
+	_, unstarted := startHours(1, 90*time.Minute, "", "", "", "")
+	assert.Equal(t, []int{2, 3}, unstarted)
+}
