@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -161,4 +162,14 @@ func FuzzBatch(f *testing.F) {
 		require.Len(t, events, int(b.count))
 		require.Equal(t, events, must(must(decodeBatch(encodeBatch(b, events, nil))).appendAfter(nil, 1, 0)))
 	})
+}
+
+func TestEventsThatAreNotUrgentCommitByThemselves(t *testing.T) {
+	f, done := newFixture(t), make(chan error, 1)
+	for seq := range uint64(2 * burst) {
+		f.acme().Submit(journal("a", seq+1, 1), false, func(err error) { done <- err })
+		require.Eventually(t, func() bool { return len(done) > 0 }, 30*time.Second, time.Millisecond)
+		require.NoError(t, <-done)
+	}
+	assert.Len(t, f.readAll(f.acme(), agent.Cursor{}), 2*burst)
 }

@@ -98,7 +98,7 @@ func (w *writer) failure() error {
 
 func (w *writer) run() {
 	defer close(w.stopped)
-	var paidUntil time.Time // of a token bucket for commits that are not urgent
+	paidUntil := time.Now() // of a token bucket for commits that are not urgent
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for range w.arrived {
