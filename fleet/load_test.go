@@ -176,7 +176,9 @@ func TestMistakesAreLocated(t *testing.T) {
 		{oneTask + "    verify: *gone", `:4: there is no anchor "gone"`},
 		{oneTask + "    verify: echo a: b", `:4: this is not valid YAML`},
 		{oneTask + "\tverify: x", `:4: this is not valid YAML`},
-		{oneTask + "\u00a0\u00a0verify: x", `:4: this line is indented with no-break`},
+		{oneTask + "\u00a0\u00a0verify: x", `:4: this line has a no-break or wide space`},
+		{oneTask + "    verify:\u00a0x", `:4: this line has a no-break or wide space`},
+		{"```yaml\n" + oneTask, `:1: this line is a Markdown fence`},
 		{oneTask + "    verify: caf\xe9", `:4: this is not UTF-8 text`},
 		{oneTask + "parallel: 0", `:4: parallel: expected a positive whole number`},
 		{oneTask + "parallel: 9999", `:4: parallel: must be between 1 and 1024`},
@@ -219,6 +221,9 @@ func TestOversizedFilesAreRefusedQuickly(t *testing.T) {
 		{strings.Repeat("- ", 100_000), "nested more than"},
 		{repeat(30_000, "k%d: %d\n"), "more than 1000 keys"},
 		{"defaults: {files: [" + repeat(1000, "%d%d,") + "]}\ntasks:\n" + repeat(1000, "- id: t%d-%d\n"), "expand to more than"},
+		{strings.Repeat("- a:\n", 50_000), "values are left empty"},
+		{"[" + strings.Repeat("{a},", 50_000) + "]", "values are left empty"},
+		{"[" + strings.Repeat("a,", 160_000) + "]", "split it"},
 		{"tasks: &a [*a]", "there is no anchor"},
 	} {
 		path, began := write(t, test[0]), time.Now()

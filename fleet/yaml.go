@@ -11,15 +11,12 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 )
 
 // Limits on a file.
 const (
 	maxFileBytes = 1 << 20
 	maxDepth     = 32
-	maxKeys      = 1000 // in one mapping
-	maxKeyBytes  = 256
 	// maxWeight bounds the values that aliases and defaults expand to.
 	maxWeight = 500_000
 )
@@ -107,7 +104,8 @@ func parseYAML(file string, data []byte) (root *node, err error) {
 	return root, nil
 }
 
-var oddIndent = regexp.MustCompile(`^ *[\x{A0}\x{3000}]`)
+// oddSpace finds a space that YAML takes for text, before a key or after its colon.
+var oddSpace = regexp.MustCompile(`^[ -]*([\x{A0}\x{3000}][ \x{A0}\x{3000}-]*\w+:|\w+:[\x{A0}\x{3000}])`)
 
 func (d document) checkText(text string) error {
 	number := 0
@@ -116,48 +114,10 @@ func (d document) checkText(text string) error {
 		switch {
 		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 			return d.errorf(number, "this is not UTF-8 text; save the file as UTF-8")
-		case oddIndent.MatchString(line) && strings.Contains(line, ": "):
-			return d.errorf(number, "this line is indented with no-break or wide spaces; use plain ones")
-		}
-	}
-	return nil
-}
-
-// checkShape refuses what the parser would take quadratic time over.
-func (d document) checkShape(tokens token.Tokens) error {
-	type block struct{ column, keys int }
-	var blocks []block
-	flow := 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			flow++
-		case token.SequenceEndType, token.MappingEndType:
-			flow = max(flow-1, 0)
-		case token.MappingValueType, token.MappingKeyType, token.SequenceEntryType:
-			column := t.Position.Column
-			if t.Type == token.MappingValueType && t.Prev != nil {
-				if column = t.Prev.Position.Column; len(t.Prev.Value) > maxKeyBytes {
-					return d.errorf(t.Position.Line, "what stands before this colon is too long for a key; quote text that holds \": \"")
-				}
-			}
-			if flow > 0 {
-				break
-			}
-			for len(blocks) > 0 && blocks[len(blocks)-1].column > column {
-				blocks = blocks[:len(blocks)-1]
-			}
-			if len(blocks) == 0 || blocks[len(blocks)-1].column < column {
-				blocks = append(blocks, block{column: column})
-			}
-			if top := &blocks[len(blocks)-1]; t.Type != token.SequenceEntryType {
-				if top.keys++; top.keys > maxKeys {
-					return d.errorf(t.Position.Line, "a mapping has more than %d keys", maxKeys)
-				}
-			}
-		}
-		if flow+len(blocks) > maxDepth {
-			return d.errorf(t.Position.Line, "values are nested more than %d deep", maxDepth)
+		case oddSpace.MatchString(line):
+			return d.errorf(number, "this line has a no-break or wide space beside its key; use a plain one")
+		case strings.HasPrefix(line, "```"):
+			return d.errorf(number, "this line is a Markdown fence; remove it")
 		}
 	}
 	return nil
@@ -212,7 +172,7 @@ func (d document) convert(syntax ast.Node, depth int) (*node, error) {
 		n.weight += child.weight
 	}
 	if n.weight > maxWeight {
-		return nil, d.errorf(n.line, "with its aliases, the file expands to more than %d values", maxWeight)
+		return nil, d.errorf(n.line, "the file expands to more than %d values", maxWeight)
 	}
 	return n, nil
 }

@@ -17,12 +17,18 @@ type terminal struct {
 	keyboard *os.File
 }
 
-func (u user) startOnTerminal(args ...string) terminal {
+// startOnTerminal runs fleet.yaml, with some keys already pressed.
+func (u user) startOnTerminal(typed string) terminal {
 	u.Helper()
-	p := u.command(args...)
-	p.Stdout, p.Stderr = nil, nil
-	master, err := pty.StartWithAttrs(p.Cmd, &pty.Winsize{Rows: 24, Cols: 100}, &syscall.SysProcAttr{Setsid: true, Setctty: true})
+	master, device, err := pty.Open()
 	require.NoError(u, err)
+	defer device.Close()
+	require.NoError(u, pty.Setsize(master, &pty.Winsize{Rows: 24, Cols: 100}))
+	_, err = master.WriteString(typed)
+	require.NoError(u, err)
+	p := u.command("run", "--simulate", "--data", "data", "fleet.yaml")
+	p.Stdin, p.Stdout, p.Stderr, p.SysProcAttr = device, device, device, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	require.NoError(u, p.Start())
 	copied := make(chan struct{})
 	go func() {
 		defer close(copied)
@@ -49,7 +55,7 @@ func (term terminal) answer(question string, count int, keys string) {
 func TestProgressAndCtrlCOnATerminal(t *testing.T) {
 	u := newUser(t)
 	u.write("fleet.yaml", "tasks: [{id: quick, prompt: Work}, {id: stuck, prompt: Work, simulate: [hold]}]")
-	term := u.startOnTerminal("run", "--simulate", "--data", "data", "fleet.yaml")
+	term := u.startOnTerminal("")
 	term.stdout.await(t, "stuck  working\r\n1 of 2 finished, 1 running (simulated)\r\n"+wrapOn+"\r\x1b[2A\x1b[J", 1)
 	term.press("\x03")
 	term.exits(1)
@@ -67,8 +73,7 @@ tasks:
     review_changes: true
     policy: {allow: [write]}
     simulate: ['write new.txt hello\n']`)
-	term := u.startOnTerminal("run", "--simulate", "--data", "data", "fleet.yaml")
-	term.press("y\ny") // typed ahead, so no answer
+	term := u.startOnTerminal("y\ny") // typed ahead, so no answer
 	term.answer("Allow?", 1, "\n")
 	term.answer("Allow?", 2, "n\n")
 	term.answer("Allow?", 3, "a\n")
@@ -94,7 +99,7 @@ func TestUnansweredQuestions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t)
 			u.write("fleet.yaml", "tasks: [{id: a, prompt: Work, workspace: repo, simulate: [run touch a, run touch b]}]")
-			term := u.startOnTerminal("run", "--simulate", "--data", "data", "fleet.yaml")
+			term := u.startOnTerminal("")
 			term.answer("Allow?", 1, test.keys)
 			term.exits(test.status)
 			term.stdout.await(t, test.shown, 1)
