@@ -43,7 +43,7 @@ func TestDenyPatternsFindTheirCommand(t *testing.T) {
 			"ok 'unclosed", "ok\rok", "env -S 'wipe -r' -f", "parallel <jobs", strings.Repeat("(", 5000), "ok"+strings.Repeat(" a", 5000), strings.Repeat("a", 1<<20),
 		)...),
 		allow: commands(
-			"wipe x", "wipe -r x", "wiper -rf", "echo wipe -rf", "grep sudo a", "git commit -m 'drop sudo'", "git push", "dd if=/dev/zero of=a", "ok # sudo",
+			"wipe x", "wipe -r x", "wiper -rf", "echo wipe -rf", "grep sudo a", "git commit -m 'drop sudo'", "git push", "dd if=/dev/zero of=a", "ok # sudo", "git add . && git commit -m 'no wipe -rf'", "git log > notes",
 			"go test $PKG ./... 2>&1 | tail", "cat <<'E' >a\n$(sudo)\nE", "sh build.sh", "bash -eo pipefail build.sh", ". ./env.sh", "sh -c 'ok; ok'",
 			"find . -name '*.go' -exec grep -l a {} +", "timeout 60 go vet .", "ls | xargs wc", "[ -f a ] && ls *.go",
 		),

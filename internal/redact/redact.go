@@ -71,7 +71,7 @@ func (r *Redactor) With(secrets ...string) *Redactor {
 
 // Text masks plain text.
 func (r *Redactor) Text(text string) string {
-	if r == nil {
+	if r == nil || r.replacer == nil {
 		return text
 	}
 	return r.replacer.Replace(text)

@@ -44,6 +44,7 @@ func TestNumbersAndHalfSurrogatesSurvive(t *testing.T) {
 
 func FuzzJSONIsMaskedAsTextIs(f *testing.F) {
 	f.Add("sk-0123456789", "key: ")
+	f.Add("short", "")
 	f.Add("a\"b\\c\n<é>\u2028", "\\")
 	f.Fuzz(func(t *testing.T, secret, around string) {
 		secret, around = strings.ToValidUTF8(secret, ""), strings.ToValidUTF8(around, "")
