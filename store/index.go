@@ -174,8 +174,8 @@ func (s sessionIndex) newest() indexEntry {
 		return s.recent[len(s.recent)-1]
 	}
 	c := s.tenant.Bucket(indexBucket).Cursor()
-	key, value := c.Seek(numbered(s.session, ^uint64(0)))
-	if key == nil {
+	var key, value []byte
+	if beyond, _ := c.Seek(numbered(s.session, ^uint64(0))); beyond == nil {
 		key, value = c.Last()
 	} else {
 		key, value = c.Prev()

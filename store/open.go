@@ -53,7 +53,7 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 // scans it on a goroutine of its own, where damage would end the whole program.
 func inspect(path string) error {
 	if info, err := os.Stat(path); err != nil || info.Size() == 0 || info.IsDir() {
-		return nil //nolint:nilerr // opening it tells
+		return nil // opening it tells
 	}
 	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: lockPatience})
 	if err != nil {
