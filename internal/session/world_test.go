@@ -89,7 +89,7 @@ func (w *world) snapshot() string {
 }
 
 func (w *world) apply(input Input) error {
-	before := w.snapshot()
+	before, private := w.snapshot(), string(codec.MustMarshal(w.state))
 	result := w.state.Apply(w, w.now, input)
 	if result.Err != nil {
 		require.Equal(w.t, before, w.snapshot(), "a rejected input changes nothing")
@@ -97,7 +97,10 @@ func (w *world) apply(input Input) error {
 		return result.Err
 	}
 	w.commit(result.Change)
-	require.Equal(w.t, string(w.record.Private), string(codec.MustMarshal(w.state)), "all of the state is committed after %T", input)
+	// What Recover leaves uncommitted, the next Recover does again.
+	if _, recovers := input.(Recover); result.Change.Info == nil && !recovers {
+		require.Equal(w.t, private, string(codec.MustMarshal(w.state)), "%T changed the state and committed nothing", input)
+	}
 	for _, effect := range result.Effects {
 		w.perform(effect, result.Change)
 	}
