@@ -6,7 +6,7 @@ linters:
     revive:
       rules:
         - name: exported
-          arguments: [disableChecksOnMethods]
+          arguments: [disableChecksOnMethods, disableStutteringCheck]
         - name: package-comments
         - name: context-as-argument
           arguments: [{allowTypesBefore: "*testing.T"}]
@@ -15,6 +15,7 @@ linters:
         - name: unused-parameter
         - name: var-naming
     staticcheck:
+      checks: [all, -QF1002, -QF1008, -ST1020, -ST1021, -ST1022]
       dot-import-whitelist: [github.com/drover-runtime/drover/internal/testkit]
     gocritic:
       disabled-checks: [appendAssign]

@@ -271,3 +271,13 @@ func TestPromptCannotWidenTheWorkspace(t *testing.T) {
 		assert.False(t, r.LastRequest().Holds("marmalade"))
 	})
 }
+
+func TestTemplateInsideTheWorkspaceIsRefused(t *testing.T) {
+	t.Parallel()
+	r := Simulated(t)
+	workspace := r.Folder("autohand.json", string(r.Config.CLI.ConfigJSON))
+	r.Config.CLI.Config, r.Config.CLI.ConfigJSON = workspace+"/autohand.json", nil
+	r.Reopen()
+	_, err := r.Start(r.Ctx, agent.Spec{Workspace: workspace})
+	require.ErrorIs(t, err, agent.ErrUntrustedWorkspace)
+}

@@ -134,6 +134,9 @@ func (h Home) Prepare(launch Launch) (Command, error) {
 	if err != nil {
 		return Command{}, err
 	}
+	if err := checkTemplateIsApart(cli, spec); err != nil {
+		return Command{}, err
+	}
 	govern(config, spec)
 	configJSON, err := json.Marshal(config)
 	if err != nil {

@@ -71,6 +71,31 @@ func readTemplate(cli agent.CLI) (object, error) {
 	return config, nil
 }
 
+// TemplatePath returns the real path of the CLI's template, if it is a file.
+func TemplatePath(cli agent.CLI) string {
+	if cli.ConfigJSON != nil {
+		return ""
+	}
+	path, err := findTemplate(cli.Config)
+	if err != nil {
+		return ""
+	}
+	path, _ = filepath.Abs(path)
+	path, _ = filepath.EvalSymlinks(path)
+	return path
+}
+
+func checkTemplateIsApart(cli agent.CLI, spec agent.Spec) error {
+	template := TemplatePath(cli)
+	for _, dir := range append([]string{spec.Workspace}, spec.AddDirs...) {
+		if template != "" && !spec.TrustWorkspace && strings.HasPrefix(template, dir+"/") {
+			return agent.Errorf(agent.ErrUntrustedWorkspace,
+				"%s lies where the agent could read its credentials and add hooks to it; move it, or set trust_workspace", template)
+		}
+	}
+	return nil
+}
+
 func findTemplate(path string) (string, error) {
 	if path = cmp.Or(path, os.Getenv("AUTOHAND_CONFIG")); path != "" {
 		return path, nil

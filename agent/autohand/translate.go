@@ -69,6 +69,7 @@ func (t *translator) line(line []byte) {
 	var batch []jsontext.Value
 	if line[0] != '[' || codec.Unmarshal(line, &batch) != nil {
 		t.messageOrNoise(line)
+		return
 	}
 	for _, message := range batch {
 		t.messageOrNoise(message)
