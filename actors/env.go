@@ -54,6 +54,10 @@ func (e *sessionEnv) Judge(call agent.ToolCall, now time.Time) agent.Verdict {
 	if verdict.Action == agent.Deny {
 		return verdict
 	}
+	if info.Spec.PlanMode && call.Class != agent.ClassRead && call.Class != agent.ClassInternal && call.Class != agent.ClassWeb {
+		// The agent can take the CLI out of plan mode by itself.
+		return agent.Verdict{Action: agent.Deny, Rule: "plan mode", Reason: "nothing is changed while planning"}
+	}
 	subject := policy.Subject(call, info.Workspace)
 	grants, err := e.actor.tenant.Store.FindGrants(
 		e.grant(subject, agent.ScopeSession).ID, e.grant(subject, agent.ScopeProject).ID, e.grant(subject, agent.ScopeTenant).ID)

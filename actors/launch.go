@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
@@ -65,6 +66,9 @@ func (p *process) run() session.Exited {
 }
 
 func (p *process) spawn() error {
+	if p.refusal != nil {
+		return p.refusal
+	}
 	spec := p.launch.Spec
 	cli, ok := p.tenant.Settings().Profiles[spec.Profile]
 	if !ok {
@@ -74,6 +78,13 @@ func (p *process) spawn() error {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return agent.Errorf(agent.ErrBadWorkspace, "%s is not a folder any more", dir)
 		}
+	}
+	if len(spec.Tools) > 0 {
+		server, err := p.tenant.system.tools.Open(p.ctx, spec.Tools, p.runTool)
+		if err != nil {
+			return err
+		}
+		spec.MCPServers = append(slices.Clip(spec.MCPServers), server)
 	}
 	command, err := p.home.Prepare(autohand.Launch{CLI: cli, Spec: spec, Shims: p.tenant.system.shims()})
 	if err != nil {
@@ -109,6 +120,9 @@ func (p *process) handshake() error {
 		err = p.attach(ctx, &ready)
 	}
 	if err := cmp.Or(err, p.home.DropEmpty(ready.SavedID)); err != nil { // also after a failure, or they pile up
+		return err
+	}
+	if err := p.client.Configure(ctx, p.launch.Spec, true); err != nil {
 		return err
 	}
 	p.mu.Lock()

@@ -27,6 +27,7 @@ type process struct {
 
 	ctx     context.Context
 	kill    context.CancelFunc
+	refusal error // why it may not start
 	started atomic.Bool
 	done    chan struct{}
 
@@ -47,6 +48,7 @@ func (a *sessionActor) newProcess(launch session.Launch) *process {
 		tenant: a.tenant, session: a.id, launch: launch, home: a.home(), mark: a.tenant.Mark(a.state.Dir),
 		send: a.mailbox(), credit: semaphore.NewWeighted(sessionCredit), done: make(chan struct{}), connected: make(chan struct{}),
 	}
+	p.refusal = a.claimFolder()
 	p.ctx, p.kill = context.WithCancel(a.tenant.system.ctx)
 	return p
 }
@@ -158,15 +160,18 @@ func (p *process) prompt(e session.SendPrompt) {
 		}
 	}
 	p.enqueue(func() {
-		prompt, err := agent.Prompt{Text: e.Text}, p.home.CheckTrust(p.launch.Spec)
+		prompt, err := agent.Prompt{Text: e.Text, StopWhen: e.StopWhen}, p.home.CheckTrust(p.launch.Spec)
 		if err == nil && e.Text == "" {
 			prompt, err = p.tenant.Store.Prompt(p.session, e.Turn)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			failed(err)
-			return
+		case e.Command && e.Text == "":
+			p.await(p.client.Command(prompt.Text), failed)
+		default:
+			p.await(p.client.Prompt(prompt), failed)
 		}
-		p.await(p.client.Prompt(prompt), failed)
 	})
 }
 

@@ -196,6 +196,12 @@ func (a *sessionActor) restore(l loaded) {
 
 // apply runs the machine. If given, done is called once the outcome is committed.
 func (a *sessionActor) apply(input session.Input, done func(error)) {
+	if _, wakes := input.(session.Waker); wakes && a.state.Settled() {
+		if err := a.claimFolder(); err != nil {
+			a.commit(session.Result{Err: err}, done)
+			return
+		}
+	}
 	result := a.state.Apply(&a.env, time.Now().UTC(), input)
 	a.report(result.Change.Events)
 	a.commit(result, done)
@@ -247,9 +253,10 @@ func (a *sessionActor) setTimer(at time.Time) {
 
 // restIfDone offers the actor up to its parent, once its commits are through.
 func (a *sessionActor) restIfDone() {
-	if a.busy > 0 || a.gone == nil && (a.state == nil || !a.state.Settled() || !a.closing && !a.state.Info.State.Dormant()) {
+	if a.busy > 0 || a.gone == nil && (a.state == nil || !a.state.Settled() || !a.closing && !a.state.Resting()) {
 		return
 	}
+	a.tenant.system.folders.release(a.id)
 	root, parent, message := a.tenant.system.actors.Root, a.tenant.pid, atRest{a.id, a.self, a.handled}
 	a.commit(session.Result{}, func(error) { root.Send(parent, message) })
 }
@@ -293,7 +300,7 @@ func (a *sessionActor) delete(r *request) {
 	folder := a.tenant.Folder(a.state.Dir)
 	a.load(func() {
 		// The folder goes first, so that a crash cannot leave a conversation that nothing lists.
-		err := workspace.RemoveAll(folder)
+		err := workspace.Made{Folder: folder}.Remove(a.tenant.system.ctx)
 		if err == nil {
 			err = a.tenant.Store.DeleteSession(a.id)
 		}

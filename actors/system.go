@@ -19,6 +19,7 @@ import (
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/internal/session"
+	"github.com/drover-runtime/drover/internal/toolserver"
 	"github.com/drover-runtime/drover/store"
 	"github.com/drover-runtime/drover/supervisor"
 )
@@ -33,15 +34,20 @@ type Config struct {
 	Deciders       map[string]func(context.Context, agent.Approval) (agent.Decision, error)
 	DeciderTimeout time.Duration
 	Secrets        []string
+	StopConditions map[string]func(context.Context, agent.Step) (bool, error)
+	Invoker        func(context.Context, agent.MCPInvoked) (string, error)
+	Tools          map[string]toolserver.Tool
 }
 
 // System is the actors of one data directory.
 type System struct {
-	config Config
-	store  *store.Store
-	actors *actor.ActorSystem
-	root   *actor.PID
-	starts *fairSlots
+	config  Config
+	store   *store.Store
+	actors  *actor.ActorSystem
+	root    *actor.PID
+	starts  *fairSlots
+	folders folderClaims
+	tools   *toolserver.Server
 
 	// ctx ends when what is still running has to be killed.
 	ctx    context.Context
@@ -66,6 +72,7 @@ func Start(config Config) (*System, error) {
 	}
 	// A saved session must never have two writers.
 	supervisor.Sweep(OwnedBy(config.Dir))
+	s.tools = toolserver.New(config.Tools)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.actors = actor.NewActorSystem(
 		// Its own log would print the payloads of dead letters.
@@ -141,6 +148,7 @@ func (s *System) Close() error {
 	}
 	s.cancel()
 	stopErr := s.actors.Root.StopFuture(s.root).Wait()
+	s.tools.Close()
 	closeErr := s.store.Close()
 	s.work.wait()
 	s.actors.Shutdown()

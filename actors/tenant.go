@@ -168,8 +168,8 @@ func (t *Tenant) Plan(ctx context.Context, id string, plan func(*session.State) 
 }
 
 // Create commits a new session, which has no process yet.
-func (t *Tenant) Create(state *session.State, by string) error {
-	r := newRequest(t.system.ctx, func(a *sessionActor, r *request) { a.apply(session.Create{By: by}, r.reply) })
+func (t *Tenant) Create(state *session.State, input session.Create) error {
+	r := newRequest(t.system.ctx, func(a *sessionActor, r *request) { a.apply(input, r.reply) })
 	r.create = state
 	return t.ask(state.Info.ID, r)
 }

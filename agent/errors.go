@@ -16,16 +16,17 @@ func (c Code) Error() string { return strings.ReplaceAll(string(c), "_", " ") }
 
 // Failures of a request.
 const (
-	ErrInvalid       Code = "invalid"        // a parameter is wrong; nothing was done
-	ErrNotFound      Code = "not_found"      // also what another tenant's ID gives
-	ErrConflict      Code = "conflict"       // contradicts an earlier request or the present state
-	ErrQueueFull     Code = "queue_full"     // the session's prompt queue is at its limit
-	ErrDenied        Code = "denied"         // policy forbids it
-	ErrStopped       Code = "stopped"        // the session was stopped; revive it first
-	ErrParked        Code = "parked"         // the session gave up restarting; revive it first
-	ErrClosed        Code = "closed"         // the runtime is closed
-	ErrCursorExpired Code = "cursor_expired" // the events after the cursor are gone or were replaced
-	ErrInternal      Code = "internal"       // a fault in Drover or the host
+	ErrInvalid       Code = "invalid"          // a parameter is wrong; nothing was done
+	ErrNotFound      Code = "not_found"        // also what another tenant's ID gives
+	ErrConflict      Code = "conflict"         // contradicts an earlier request or the present state
+	ErrQueueFull     Code = "queue_full"       // the session's prompt queue is at its limit
+	ErrDenied        Code = "denied"           // policy forbids it
+	ErrStopped       Code = "stopped"          // the session was stopped; revive it first
+	ErrParked        Code = "parked"           // the session gave up restarting; revive it first
+	ErrClosed        Code = "closed"           // the runtime is closed
+	ErrCursorExpired Code = "cursor_expired"   // the events after the cursor are gone or were replaced
+	ErrUncollected   Code = "uncollected_work" // deleting would lose work in the workspace
+	ErrInternal      Code = "internal"         // a fault in Drover or the host
 )
 
 // Failures of the data directory.
@@ -61,6 +62,19 @@ const (
 	ErrRateLimited   Code = "rate_limited"
 	ErrProvider      Code = "provider"
 )
+
+// Limits that stop an agent. The message says whose budget it was.
+const (
+	ErrTimeBudget     Code = "time_budget_spent"
+	ErrToolBudget     Code = "tool_budget_spent"
+	ErrTokenBudget    Code = "token_budget_spent"
+	ErrIterationLimit Code = "iteration_limit"
+)
+
+// IsLimit reports whether the code is one of the limits.
+func (c Code) IsLimit() bool {
+	return c == ErrTimeBudget || c == ErrToolBudget || c == ErrTokenBudget || c == ErrIterationLimit
+}
 
 // Fault is an error that can be stored.
 type Fault struct {

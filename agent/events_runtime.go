@@ -1,5 +1,7 @@
 package agent
 
+import "time"
+
 // The events in this file come from Drover itself.
 
 // StateChanged reports a new session state.
@@ -62,6 +64,19 @@ type TurnContinued struct {
 	Text string `json:"text,omitzero"` // empty if the original prompt was sent again
 }
 
+// TurnThrottled reports that a turn waits out the provider's rate limit.
+type TurnThrottled struct {
+	Reason   string    `json:"reason"`
+	ResumeAt time.Time `json:"resume_at"`
+}
+
+// ConversationChanged reports that the session left one saved conversation for
+// another, or for a new one.
+type ConversationChanged struct {
+	From string `json:"from,omitzero"`
+	To   string `json:"to,omitzero"`
+}
+
 // TurnFinished is the last event of a turn, with its true outcome.
 type TurnFinished struct {
 	TurnInfo
@@ -114,6 +129,8 @@ func (TurnQueued) Kind() Kind           { return "turn.queued" }
 func (TurnStarted) Kind() Kind          { return "turn.started" }
 func (TurnInterrupted) Kind() Kind      { return "turn.interrupted" }
 func (TurnContinued) Kind() Kind        { return "turn.continued" }
+func (TurnThrottled) Kind() Kind        { return "turn.throttled" }
+func (ConversationChanged) Kind() Kind  { return "session.conversation" }
 func (TurnFinished) Kind() Kind         { return "turn.finished" }
 func (ToolDecided) Kind() Kind          { return "tool.decided" }
 func (ApprovalRequested) Kind() Kind    { return "approval.requested" }
@@ -132,6 +149,8 @@ func init() {
 	register[TurnStarted]()
 	register[TurnInterrupted]()
 	register[TurnContinued]()
+	register[TurnThrottled]()
+	register[ConversationChanged]()
 	register[TurnFinished]()
 	register[ToolDecided]()
 	register[ApprovalRequested]()

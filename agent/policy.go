@@ -41,6 +41,8 @@ type Policy struct {
 	// AllowSetup lets the CLI pull, install dependencies and run the project's
 	// checks by itself, with no request.
 	AllowSetup bool `json:"allow_setup,omitzero"`
+	// Commands are the slash commands that may be run, such as "/review".
+	Commands []string `json:"commands,omitzero"`
 	// EnableTools names tools to govern like any other although they can get
 	// round policy, such as the CLI's teammates. They are denied by default.
 	EnableTools []string `json:"enable_tools,omitzero"`

@@ -11,6 +11,7 @@ const (
 	StateIdle       State = "idle"       // its CLI is up, with nothing to do
 	StateRunning    State = "running"    // in a turn
 	StateWaiting    State = "waiting"    // an approval is pending
+	StateThrottled  State = "throttled"  // its turn waits out the provider's rate limit
 	StateRestarting State = "restarting" // between a crash and the next start
 	StateStopping   State = "stopping"   // its process tree is being ended
 	StateHibernated State = "hibernated" // no process; the next prompt wakes it
@@ -21,7 +22,7 @@ const (
 // States lists every State.
 func States() []State {
 	return []State{
-		StateStarting, StateIdle, StateRunning, StateWaiting, StateRestarting,
+		StateStarting, StateIdle, StateRunning, StateWaiting, StateThrottled, StateRestarting,
 		StateStopping, StateHibernated, StateParked, StateStopped,
 	}
 }
@@ -39,6 +40,8 @@ type SessionInfo struct {
 	Spec  Spec   `json:"spec"`
 	// Workspace is the real path that the agent works in.
 	Workspace string `json:"workspace"`
+	// Branch is its worktree's.
+	Branch string `json:"branch,omitzero"`
 	// SavedSession is the CLI's ID for the conversation on disk.
 	SavedSession string `json:"saved_session,omitzero"`
 	// PID is the CLI's process, while there is one.
@@ -49,6 +52,11 @@ type SessionInfo struct {
 	Queued  int    `json:"queued"`
 	Pending int    `json:"pending_approvals"`
 	Tokens  Tokens `json:"tokens"`
+	// ToolCalls and Worked sum up its turns that have ended, as Tokens does.
+	ToolCalls int           `json:"tool_calls"`
+	Worked    time.Duration `json:"worked"`
+	// Run is its latest auto-mode run.
+	Run string `json:"run,omitzero"`
 	// YoloUntil is when the policy's yolo pattern lapses, if it has a timeout.
 	YoloUntil time.Time `json:"yolo_until,omitzero"`
 	CreatedAt time.Time `json:"created_at"`

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -33,6 +34,10 @@ type Spec struct {
 	Profile string `json:"profile,omitzero"`
 	// Workspace is the folder that the agent works in.
 	Workspace string `json:"workspace,omitzero"`
+	// Isolation says whether it works there itself, or in a worktree or a copy.
+	Isolation Isolation `json:"isolation,omitzero"`
+	// Revision is the commit that a worktree starts at. The default is HEAD.
+	Revision string `json:"revision,omitzero"`
 	// AddDirs are further folders that the agent may use.
 	AddDirs []string `json:"add_dirs,omitzero"`
 	// TrustWorkspace lets the workspace's own CLI extensions run, undecided.
@@ -42,12 +47,47 @@ type Spec struct {
 	SystemPrompt       string `json:"system_prompt,omitzero"`
 	AppendSystemPrompt string `json:"append_system_prompt,omitzero"`
 
-	Policy Policy `json:"policy,omitzero"`
+	// PlanMode has the agent plan, and denies it all but reads.
+	PlanMode bool `json:"plan_mode,omitzero"`
+	// NoCompaction keeps the CLI from summarising a long conversation.
+	NoCompaction bool `json:"no_compaction,omitzero"`
+
+	// Skills are installed before the first start: names in the tenant's library,
+	// or paths, which have a slash.
+	Skills     []string    `json:"skills,omitzero"`
+	MCPServers []MCPServer `json:"mcp_servers,omitzero"`
+	// Tools names the runtime's Go tools that the agent is offered.
+	Tools       []string     `json:"tools,omitzero"`
+	EditorTools []EditorTool `json:"editor_tools,omitzero"`
+
+	Budgets Budgets `json:"budgets,omitzero"`
+	Policy  Policy  `json:"policy,omitzero"`
 	// ReviewChanges holds a turn's file edits back until they are approved.
 	ReviewChanges bool     `json:"review_changes,omitzero"`
 	Recovery      Recovery `json:"recovery,omitzero"`
 	// QueueLimit bounds the prompts that wait. The default is 64.
 	QueueLimit int `json:"queue_limit,omitzero"`
+}
+
+// Isolation is how a session uses its workspace.
+type Isolation string
+
+// The isolations.
+const (
+	// InPlace works in the folder itself. While the session is awake, no other
+	// session works there, unless it is Shared.
+	InPlace Isolation = ""
+	// Shared works in the folder itself, whoever else does.
+	Shared Isolation = "shared"
+	// Worktree works in a new git worktree, on a new branch.
+	Worktree Isolation = "worktree"
+	// Copy works in a copy of the folder, uncommitted files included.
+	Copy Isolation = "copy"
+)
+
+// OwnsWorkspace reports whether Drover makes the folder that the agent works in.
+func (s Spec) OwnsWorkspace() bool {
+	return s.Workspace == "" || s.Isolation == Worktree || s.Isolation == Copy
 }
 
 // Recovery says how a session is supervised. Zero fields take the defaults.
@@ -71,6 +111,12 @@ type Recovery struct {
 	// SilenceTimeout bounds the time that a turn shows no sign of life at all.
 	// The default is 2 minutes.
 	SilenceTimeout time.Duration `json:"silence_timeout,omitzero"`
+
+	// A turn that meets the provider's rate limit waits RateLimitBackoff, doubling
+	// up to 30 times that, with jitter, and fails once it has waited for longer
+	// than RateLimitPatience. The defaults are 10 seconds and 6 hours.
+	RateLimitBackoff  time.Duration `json:"rate_limit_backoff,omitzero"`
+	RateLimitPatience time.Duration `json:"rate_limit_patience,omitzero"`
 }
 
 // WithDefaults fills in the zero fields.
@@ -82,6 +128,8 @@ func (r Recovery) WithDefaults() Recovery {
 	r.MaxContinues = cmp.Or(r.MaxContinues, 3)
 	r.StallTimeout = cmp.Or(r.StallTimeout, 30*time.Minute)
 	r.SilenceTimeout = cmp.Or(r.SilenceTimeout, 2*time.Minute)
+	r.RateLimitBackoff = cmp.Or(r.RateLimitBackoff, 10*time.Second)
+	r.RateLimitPatience = cmp.Or(r.RateLimitPatience, 6*time.Hour)
 	return r
 }
 
@@ -105,8 +153,21 @@ func (s Spec) Validate() error {
 		return Errorf(ErrInvalid, "system prompt is longer than %d KiB", MaxSystemPrompt>>10)
 	case s.QueueLimit < 0 || s.QueueLimit > MaxQueueLimit:
 		return Errorf(ErrInvalid, "queue_limit must be between 1 and %d", MaxQueueLimit)
-	case min(r.Window, r.Backoff, r.MaxBackoff, r.StallTimeout, r.SilenceTimeout) < 0 || r.MaxContinues < 0:
+	case min(r.Window, r.Backoff, r.MaxBackoff, r.StallTimeout, r.SilenceTimeout, r.RateLimitBackoff, r.RateLimitPatience) < 0 || r.MaxContinues < 0:
 		return Errorf(ErrInvalid, "recovery times and max_continues cannot be negative")
+	case !slices.Contains([]Isolation{InPlace, Shared, Worktree, Copy}, s.Isolation):
+		return Errorf(ErrInvalid, "isolation is %.40q; use worktree, copy or shared, or leave it out", s.Isolation)
+	case s.Isolation != InPlace && s.Workspace == "":
+		return Errorf(ErrInvalid, "isolation needs a workspace")
+	case s.Revision != "" && s.Isolation != Worktree:
+		return Errorf(ErrInvalid, "revision needs isolation: worktree")
+	case max(len(s.AddDirs), len(s.Skills), len(s.MCPServers), len(s.Tools), len(s.EditorTools)) > MaxExtensions:
+		return Errorf(ErrInvalid, "a session has at most %d each of folders, skills, servers and tools", MaxExtensions)
 	}
-	return nil
+	for _, tool := range s.EditorTools {
+		if err := cmp.Or(CheckToolName(tool.Name), CheckToolName(tool.ServerName)); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(validateServers(s.MCPServers), s.Budgets.Turn.Validate(), s.Budgets.Session.Validate())
 }

@@ -18,6 +18,9 @@ type Prompt struct {
 	Images []Image  `json:"images,omitzero"`
 	// Thinking is "none", "normal" or "extended"; empty leaves it to the CLI.
 	Thinking string `json:"thinking,omitzero"`
+	// StopWhen names one of the runtime's stop conditions, which is asked after
+	// each round of tool calls.
+	StopWhen string `json:"stop_when,omitzero"`
 	// Key makes the request safe to repeat: the same key gives the same turn.
 	Key string `json:"idempotency_key,omitzero"`
 }
@@ -74,6 +77,7 @@ const (
 	TurnStatusRunning   TurnStatus = "running"
 	TurnStatusCompleted TurnStatus = "completed"
 	TurnStatusAborted   TurnStatus = "aborted" // by Abort or Stop
+	TurnStatusStopped   TurnStatus = "stopped" // by its stop condition
 	TurnStatusFailed    TurnStatus = "failed"  // see Fault
 )
 
@@ -88,7 +92,13 @@ type TurnInfo struct {
 	Output string `json:"output,omitzero"`
 	Fault  *Fault `json:"fault,omitzero"`
 	// Tokens are this turn's own, across restarts.
-	Tokens Tokens `json:"tokens"`
+	Tokens    Tokens `json:"tokens"`
+	ToolCalls int    `json:"tool_calls,omitzero"`
+	// Run is the auto-mode run that it is an iteration of.
+	Run string `json:"run,omitzero"`
+	// Command means that it is a slash command.
+	Command  bool   `json:"command,omitzero"`
+	StopWhen string `json:"stop_when,omitzero"`
 	// Interruptions counts the times that the process ended in this turn.
 	Interruptions int `json:"interruptions,omitzero"`
 	// FirstSeq and LastSeq are the sequence numbers of its first and last events.

@@ -37,7 +37,7 @@ func (b *bench) restart(name string, cli agent.CLI) result {
 		s := must(rt.Start(b.ctx, agent.Spec{}))
 		must(b.prompt(s).Wait(b.ctx))
 		ours.add(b.killToReady(s))
-		check(s.Delete(b.ctx))
+		check(s.Discard(b.ctx))
 		baseline.add(b.bareStartAndAttach(cli))
 	}
 	return measure("kill to ready, "+name, ours.median(), "ms").beside("a bare start and attach", baseline.median())

@@ -28,6 +28,7 @@ import (
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/toolserver"
 )
 
 // Config sets up a Runtime. Only Dir is required.
@@ -56,7 +57,14 @@ type Config struct {
 	// Deciders answer approvals in external mode, by the name in the session's
 	// policy, which may be empty.
 	Deciders map[string]Decider
-	// DeciderTimeout bounds one answer. The default is 30 seconds.
+	// StopConditions end a turn early, by the name in its prompt's StopWhen.
+	StopConditions map[string]StopWhen
+	// Invoker answers the CLI's invocations of a session's EditorTools.
+	Invoker func(context.Context, agent.MCPInvoked) (string, error)
+	// Tools are Go functions that sessions can offer their agents.
+	Tools []Tool
+	// DeciderTimeout bounds one answer of a decider, a stop condition or the
+	// invoker. The default is 30 seconds.
 	DeciderTimeout time.Duration
 	// Secrets are masked in the journal, audit and logs, as are the credentials
 	// in the CLI's config and environment. Each needs at least 8 bytes.
@@ -65,6 +73,10 @@ type Config struct {
 
 // Decider answers an approval. An error, a panic or a timeout denies it.
 type Decider = func(context.Context, agent.Approval) (agent.Decision, error)
+
+// StopWhen is asked after each round of tool calls. An error, a panic or a
+// timeout stops the turn too.
+type StopWhen = func(context.Context, agent.Step) (stop bool, err error)
 
 // DefaultTenant owns the sessions that are made on the Runtime itself.
 const DefaultTenant = "default"
@@ -77,6 +89,7 @@ type Runtime struct {
 	*Tenant
 
 	config Config
+	tools  map[string]toolserver.Tool
 	system *actors.System
 	close  func() error
 }
@@ -91,14 +104,22 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
+	tools := map[string]toolserver.Tool{}
+	for _, each := range config.Tools {
+		if _, taken := tools[each.tool.Name]; taken || each.err != nil || each.tool.Name == "" {
+			return nil, cmp.Or[error](each.err, agent.Errorf(agent.ErrInvalid, "each tool needs a name of its own, and %q is not", each.tool.Name))
+		}
+		tools[each.tool.Name] = each.tool
+	}
 	system, err := actors.Start(actors.Config{
 		Dir: config.Dir, Log: config.Logger, StartSlots: config.StartSlots, StartTimeout: config.StartTimeout,
 		HoldTimeout: config.HoldTimeout, Deciders: config.Deciders, DeciderTimeout: config.DeciderTimeout, Secrets: config.Secrets,
+		StopConditions: config.StopConditions, Invoker: config.Invoker, Tools: tools,
 	})
 	if err != nil {
 		return nil, err
 	}
-	rt := &Runtime{config: config, system: system, close: sync.OnceValue(system.Close)}
+	rt := &Runtime{config: config, tools: tools, system: system, close: sync.OnceValue(system.Close)}
 	inner, err := system.Tenant(DefaultTenant, actors.Settings{Profiles: profiles})
 	if err != nil {
 		return nil, errors.Join(err, rt.Close())
@@ -121,7 +142,7 @@ func (c *Config) complete() (err error) {
 	c.StartTimeout = cmp.Or(c.StartTimeout, 2*time.Minute)
 	c.HoldTimeout = cmp.Or(c.HoldTimeout, 15*time.Minute)
 	c.DeciderTimeout = cmp.Or(c.DeciderTimeout, 30*time.Second)
-	c.Deciders = maps.Clone(c.Deciders)
+	c.Deciders, c.StopConditions = maps.Clone(c.Deciders), maps.Clone(c.StopConditions)
 	if err = os.MkdirAll(c.Dir, 0o700); err == nil {
 		c.Dir, err = realPath(c.Dir)
 	}

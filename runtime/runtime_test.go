@@ -120,7 +120,8 @@ func TestStopReviveAndDelete(t *testing.T) {
 		a.Run("say back")
 		assert.True(t, r.LastRequest().Holds("marmalade"))
 
-		require.NoError(t, s.Delete(r.Ctx))
+		require.ErrorIs(t, s.Delete(r.Ctx), agent.ErrUncollected)
+		require.NoError(t, s.Discard(r.Ctx))
 		_, err = s.Prompt(r.Ctx, "Gone.")
 		require.ErrorIs(t, err, agent.ErrNotFound)
 		assert.Empty(t, FilesHolding(r.Config.Dir+"/tenants", "marmalade"))

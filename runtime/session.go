@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"strings"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/codec"
@@ -51,10 +53,26 @@ func (s *Session) Prompt(ctx context.Context, text string) (*Turn, error) {
 // Send queues a turn, waking the session if it is hibernated. With a key that
 // was used before, it returns that turn, or ErrConflict if the prompt differs.
 func (s *Session) Send(ctx context.Context, prompt agent.Prompt) (*Turn, error) {
+	return s.send(ctx, session.Prompt{Prompt: prompt})
+}
+
+// Command queues a slash command, such as "/review", as a turn. It is ErrDenied
+// unless the command is harmless or the policy's Commands name it.
+func (s *Session) Command(ctx context.Context, line string) (*Turn, error) {
+	if !strings.HasPrefix(line, "/") {
+		return nil, agent.Errorf(agent.ErrInvalid, "a command starts with a slash")
+	}
+	return s.send(ctx, session.Prompt{Prompt: agent.Prompt{Text: line}, Command: true, By: caller(ctx)})
+}
+
+func (s *Session) send(ctx context.Context, input session.Prompt) (*Turn, error) {
+	prompt := input.Prompt
 	if err := prompt.Validate(); err != nil {
 		return nil, err
 	}
-	input := session.Prompt{Prompt: prompt}
+	if prompt.StopWhen != "" && s.tenant.runtime.config.StopConditions[prompt.StopWhen] == nil {
+		return nil, agent.Errorf(agent.ErrInvalid, "the runtime has no stop condition %.100q", prompt.StopWhen)
+	}
 	if prompt.Key != "" {
 		sum := sha256.Sum256(codec.MustMarshal(prompt))
 		input.Digest = hex.EncodeToString(sum[:16])
@@ -109,9 +127,25 @@ func (s *Session) Stop(ctx context.Context) error { return s.doUntil(ctx, sessio
 
 func hasSettled(info agent.SessionInfo) (bool, error) { return info.State != agent.StateStopping, nil }
 
-// Delete stops the session and removes its conversation, journal and approvals,
-// and a scratch workspace. Its audit records stay.
+// Delete stops the session and removes its conversations, journal and approvals,
+// and a workspace that Drover made. Its audit records stay, and so does a branch
+// with new commits. Work that was not collected is ErrUncollected.
 func (s *Session) Delete(ctx context.Context) error {
+	if err := s.Stop(ctx); err != nil {
+		return err
+	}
+	if made, err := s.Workspace().made(ctx); err == nil {
+		if err := made.CheckCollected(ctx); err != nil {
+			return err
+		}
+	} else if !errors.Is(err, agent.ErrConflict) {
+		return err
+	}
+	return s.tenant.actors.Delete(ctx, s.id)
+}
+
+// Discard is Delete whatever the workspace holds.
+func (s *Session) Discard(ctx context.Context) error {
 	if err := s.Stop(ctx); err != nil {
 		return err
 	}

@@ -5,17 +5,14 @@ import (
 	"errors"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/internal/codec"
-	"github.com/drover-runtime/drover/internal/session"
 	"github.com/drover-runtime/drover/internal/suggest"
-	"github.com/drover-runtime/drover/internal/workspace"
 	"github.com/drover-runtime/drover/policy"
 	"github.com/drover-runtime/drover/store"
 )
@@ -25,6 +22,8 @@ type Tenant struct {
 	runtime *Runtime
 	actors  *actors.Tenant
 	store   *store.Tenant
+	// moves is held while a saved conversation changes hands.
+	moves sync.Mutex
 }
 
 // Start makes a session and waits until its CLI is ready. If the CLI cannot be
@@ -38,7 +37,7 @@ func (t *Tenant) Start(ctx context.Context, spec agent.Spec) (*Session, error) {
 		if info, _ := s.Info(ctx); info.Fault != nil {
 			err = info.Fault
 		}
-		if deleteErr := s.Delete(context.WithoutCancel(ctx)); !errors.Is(deleteErr, agent.ErrClosed) {
+		if deleteErr := s.Discard(context.WithoutCancel(ctx)); !errors.Is(deleteErr, agent.ErrClosed) {
 			err = errors.Join(err, deleteErr)
 		}
 		return nil, err
@@ -55,25 +54,11 @@ func (t *Tenant) Create(ctx context.Context, spec agent.Spec) (*Session, error) 
 	if err != nil {
 		return nil, err
 	}
-	state := &session.State{
-		Dir:  actors.NewFolder(),
-		Info: agent.SessionInfo{ID: actors.NewID("ses_"), Tenant: t.store.Name, Spec: spec, Workspace: spec.Workspace},
-	}
-	folder, id := t.actors.Folder(state.Dir), state.Info.ID
-	if spec.Workspace == "" {
-		state.Info.Workspace = filepath.Join(folder, "work")
-		if err := os.MkdirAll(state.Info.Workspace, 0o700); err != nil {
-			return nil, err
-		}
-	}
-	if err := t.actors.Create(state, caller(ctx)); err != nil {
-		return nil, errors.Join(err, workspace.RemoveAll(folder))
-	}
-	return &Session{tenant: t, id: id}, nil
+	return t.create(ctx, spec, nil)
 }
 
-// check returns a spec that shares nothing with the caller's, with real paths.
-func (t *Tenant) check(given agent.Spec) (spec agent.Spec, err error) {
+// checkSettings returns a valid spec that shares nothing with the caller's.
+func (t *Tenant) checkSettings(given agent.Spec) (spec agent.Spec, err error) {
 	if err := given.Validate(); err != nil {
 		return spec, err
 	}
@@ -83,6 +68,19 @@ func (t *Tenant) check(given agent.Spec) (spec agent.Spec, err error) {
 	profiles := t.actors.Settings().Profiles
 	if _, ok := profiles[spec.Profile]; !ok {
 		return spec, agent.Errorf(agent.ErrInvalid, "there is no profile %.100q%s", spec.Profile, suggest.Hint(spec.Profile, slices.Sorted(maps.Keys(profiles))))
+	}
+	for _, name := range spec.Tools {
+		if _, ok := t.runtime.tools[name]; !ok {
+			return spec, agent.Errorf(agent.ErrInvalid, "the runtime has no tool %.100q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(t.runtime.tools))))
+		}
+	}
+	return spec, nil
+}
+
+// check is checkSettings with real paths and a checked policy.
+func (t *Tenant) check(given agent.Spec) (spec agent.Spec, err error) {
+	if spec, err = t.checkSettings(given); err != nil {
+		return spec, err
 	}
 	if spec.Workspace != "" {
 		if spec.Workspace, err = t.checkFolder(spec.Workspace); err != nil {
@@ -117,22 +115,21 @@ func (t *Tenant) checkFolder(dir string) (string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return "", agent.Errorf(agent.ErrBadWorkspace, "the workspace must be a folder, and %s is not", dir)
 	}
-	if data := t.runtime.config.Dir; overlap(path, data) {
+	if data := t.runtime.config.Dir; actors.Overlap(path, data) {
 		return "", agent.Errorf(agent.ErrBadWorkspace,
 			"the workspace %s overlaps the data directory %s, where an agent could read other sessions; move one of them", path, data)
 	}
 	return path, nil
 }
 
-func within(path, dir string) bool { return dir == "/" || strings.HasPrefix(path+"/", dir+"/") }
-
-func overlap(a, b string) bool { return within(a, b) || within(b, a) }
-
 var catalog = autohand.Catalog()
 
 // checkPolicy returns the policy with its mode spelled the one way.
 func (t *Tenant) checkPolicy(p agent.Policy) (agent.Policy, error) {
 	if _, err := policy.Compile(p, catalog, "/"); err != nil {
+		return p, err
+	}
+	if err := autohand.CheckCommands(p.Commands); err != nil {
 		return p, err
 	}
 	p.Mode, _ = policy.ParseMode(p.Mode)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -52,7 +53,7 @@ func TestPromptsQueueInOrder(t *testing.T) {
 
 func TestProviderFailuresFailTheTurn(t *testing.T) {
 	EachCLI(t, func(t *testing.T, r *Rig) {
-		a := r.Agent(agent.Spec{})
+		a := r.Agent(agent.Spec{Recovery: agent.Recovery{RateLimitPatience: time.Nanosecond}})
 		for status, code := range map[string]agent.Code{"401": agent.ErrProviderAuth, "429": agent.ErrRateLimited, "500": agent.ErrProvider} {
 			info, err := a.Outcome(a.Begin("Try.", "fail "+status))
 			require.ErrorIs(t, err, code)

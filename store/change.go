@@ -20,11 +20,15 @@ type Change struct {
 	Events []agent.Event
 	Offset int64
 
-	Turns     []agent.TurnInfo
-	Prompts   []QueuedPrompt
-	Approvals []agent.Approval
-	Grants    []agent.Grant
-	Audit     []agent.AuditRecord
+	Turns      []agent.TurnInfo
+	Prompts    []QueuedPrompt
+	Approvals  []agent.Approval
+	Grants     []agent.Grant
+	Audit      []agent.AuditRecord
+	Runs       []agent.RunInfo
+	Iterations []agent.Iteration
+	// Saved is a saved conversation that is now in the session's home.
+	Saved string
 	// Staged edits are added to the session's, after dropping those if Unstage.
 	Staged  []agent.StagedChange
 	Unstage bool
@@ -101,6 +105,16 @@ func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
 	}
 	for _, approval := range c.Approvals {
 		s.putApproval(approval, public(approval))
+	}
+	for _, run := range c.Runs {
+		s.put(runsBucket, named(c.Session, run.ID), public(run))
+	}
+	for _, iteration := range c.Iterations {
+		s.put(iterationsBucket, numbered(string(named(c.Session, iteration.Run)), uint64(iteration.Number)), public(iteration))
+	}
+	if c.Saved != "" {
+		s.put(savedBucket, []byte(c.Saved), codec.MustMarshal(c.Session))
+		s.put(savedBucket, named(c.Session, c.Saved), present)
 	}
 	s.stage(c.Session, c.Unstage, c.Staged)
 	for _, grant := range c.Grants {

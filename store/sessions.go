@@ -158,6 +158,9 @@ func (t *Tenant) DeleteSession(id string) error {
 			deletePrefix(t.in(promptsBucket), owner, nil),
 			deletePrefix(t.in(keysBucket), owner, nil),
 			deletePrefix(t.in(stagedBucket), owner, nil),
+			deletePrefix(t.in(runsBucket), owner, nil),
+			deletePrefix(t.in(iterationsBucket), owner, nil),
+			t.dropSaved(id),
 			t.dropState(id),
 			t.in(sessionsBucket).Delete([]byte(id)),
 		)

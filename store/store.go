@@ -29,26 +29,30 @@ var (
 
 // A tenant's buckets.
 var (
-	sessionsBucket  = []byte("sessions")  // session → public JSON, newline, private JSON
-	statesBucket    = []byte("states")    // state/session
-	turnsBucket     = []byte("turns")     // session/turn → JSON
-	promptsBucket   = []byte("prompts")   // session/turn → JSON, until the turn ends
-	keysBucket      = []byte("keys")      // session/idempotency key → JSON
-	logBucket       = []byte("log")       // batch number → batch of events
-	indexBucket     = []byte("index")     // session/last sequence number → batch number
-	approvalsBucket = []byte("approvals") // approval → JSON
-	inboxBucket     = []byte("inbox")     // session/approval
-	pendingBucket   = []byte("pending")   // approval
-	stagedBucket    = []byte("staged")    // session/number → JSON, until the review is over
-	grantsBucket    = []byte("grants")    // grant → JSON
-	auditBucket     = []byte("audit")     // time → JSON
-	auditByBucket   = []byte("audit_by")  // session or tool, /time
-	marksBucket     = []byte("marks")     // counters and watermarks
+	sessionsBucket   = []byte("sessions")   // session → public JSON, newline, private JSON
+	statesBucket     = []byte("states")     // state/session
+	turnsBucket      = []byte("turns")      // session/turn → JSON
+	promptsBucket    = []byte("prompts")    // session/turn → JSON, until the turn ends
+	keysBucket       = []byte("keys")       // session/idempotency key → JSON
+	logBucket        = []byte("log")        // batch number → batch of events
+	indexBucket      = []byte("index")      // session/last sequence number → batch number
+	approvalsBucket  = []byte("approvals")  // approval → JSON
+	inboxBucket      = []byte("inbox")      // session/approval
+	pendingBucket    = []byte("pending")    // approval
+	stagedBucket     = []byte("staged")     // session/number → JSON, until the review is over
+	grantsBucket     = []byte("grants")     // grant → JSON
+	auditBucket      = []byte("audit")      // time → JSON
+	auditByBucket    = []byte("audit_by")   // session or tool, /time
+	runsBucket       = []byte("runs")       // session/run → JSON
+	iterationsBucket = []byte("iterations") // session/run/number → JSON
+	savedBucket      = []byte("saved")      // saved session → session, and session/saved session
+	marksBucket      = []byte("marks")      // counters and watermarks
 )
 
 var tenantBuckets = [][]byte{
 	sessionsBucket, statesBucket, turnsBucket, promptsBucket, keysBucket, logBucket, indexBucket,
 	approvalsBucket, inboxBucket, pendingBucket, stagedBucket, grantsBucket, auditBucket, auditByBucket, marksBucket,
+	runsBucket, iterationsBucket, savedBucket,
 }
 
 // Store is an open data directory. It is safe for concurrent use.

@@ -31,6 +31,7 @@ const (
 	AttachShort   Quirk = "attach-short"   // an attach reports too few messages
 	IgnoreExit    Quirk = "ignore-exit"    // it ignores the end of input, and SIGTERM
 	LosePrompt    Quirk = "lose-prompt"    // in a new home, it dies before saving the first prompt
+	OldYolo       Quirk = "old-yolo"       // it knows only the older name of the yolo method
 	ShortPatience Quirk = "short-patience" // it gives up on a request in 1 s, not 30 s or an hour
 )
 

@@ -88,7 +88,7 @@ func TemplatePath(cli agent.CLI) string {
 func checkTemplateIsApart(cli agent.CLI, spec agent.Spec) error {
 	template := TemplatePath(cli)
 	for _, dir := range append([]string{spec.Workspace}, spec.AddDirs...) {
-		if template != "" && !spec.TrustWorkspace && strings.HasPrefix(template, dir+"/") {
+		if template != "" && dir != "" && !spec.TrustWorkspace && strings.HasPrefix(template, dir+"/") {
 			return agent.Errorf(agent.ErrUntrustedWorkspace,
 				"%s lies where the agent could read its credentials and add hooks to it; move it, or set trust_workspace", template)
 		}
@@ -147,11 +147,39 @@ func govern(config object, spec agent.Spec) {
 	child(config, "sync")["enabled"] = false            // it would upload this config, or replace it
 	child(config, "agent")["autoMemory"] = false        // uncounted model calls that write in the workspace
 	child(config, "agent")["idleLogoutEnabled"] = false // it would sign out every session that shares the token
+	addServers(child(config, "mcp"), spec.MCPServers)
 	for _, item := range list(child(config, "mcp"), "servers") {
 		if server, ok := item.(object); ok && server["command"] != nil {
 			child(server, "env")[decidedVariable] = "1" // the operator chose this command
 		}
 	}
+}
+
+// addServers puts a session's servers in place of the template's of the same name.
+func addServers(mcp object, servers []agent.MCPServer) {
+	if len(servers) == 0 {
+		return
+	}
+	var all []any
+	if mcp["enabled"] != false {
+		all = list(mcp, "servers")
+	}
+	anyValues := func(texts map[string]string) object {
+		values := object{}
+		for name, text := range texts {
+			values[name] = text
+		}
+		return values
+	}
+	for _, server := range servers {
+		all = slices.DeleteFunc(all, func(item any) bool { other, _ := item.(object); return other["name"] == server.Name })
+		entry := object{"name": server.Name, "transport": "http", "url": server.URL, "headers": anyValues(server.Headers)}
+		if server.Command != "" {
+			entry = object{"name": server.Name, "transport": "stdio", "command": server.Command, "args": append([]string{}, server.Args...), "env": anyValues(server.Env)}
+		}
+		all = append(all, entry)
+	}
+	mcp["enabled"], mcp["servers"] = true, all
 }
 
 // child returns the object under a key, making it if need be.

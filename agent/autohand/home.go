@@ -1,8 +1,10 @@
 package autohand
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -130,4 +132,25 @@ func (h Home) CheckTrust(spec agent.Spec) error {
 		}
 	}
 	return nil
+}
+
+// writeWhole makes a file durably, and all at once.
+func writeWhole(root *os.Root, name string, fill func(io.Writer) error) error {
+	temporary := name + ".new"
+	if err := errors.Join(root.MkdirAll(filepath.Dir(name), 0o700), root.RemoveAll(temporary)); err != nil {
+		return err
+	}
+	file, err := openFile(root, temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriter(file)
+	if err := errors.Join(fill(buffered), buffered.Flush(), file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, root.Remove(temporary))
+	}
+	return root.Rename(temporary, name)
+}
+
+func content(data []byte) func(io.Writer) error {
+	return func(w io.Writer) error { _, err := w.Write(data); return err }
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/drover-runtime/drover/agent"
 )
@@ -65,8 +66,10 @@ func (h Home) DropEmpty(keep string) error {
 }
 
 type metadata struct {
-	MessageCount int
-	Usage        struct{ PromptTokens, CompletionTokens, TotalTokens int64 }
+	Summary, Model          string
+	CreatedAt, LastActiveAt time.Time
+	MessageCount            int
+	Usage                   struct{ PromptTokens, CompletionTokens, TotalTokens int64 }
 }
 
 func readJSON(root *os.Root, name string, v any) error {
@@ -94,11 +97,11 @@ func (h Home) Progress(id string) (agent.Progress, error) {
 		defer conversation.Close()
 		return conversation.Sync()
 	})
-	usage := saved.Usage
-	return agent.Progress{
-		Messages: saved.MessageCount,
-		Tokens:   agent.Tokens{Input: usage.PromptTokens, Output: usage.CompletionTokens, Total: usage.TotalTokens},
-	}, err
+	return agent.Progress{Messages: saved.MessageCount, Tokens: saved.tokens()}, err
+}
+
+func (m metadata) tokens() agent.Tokens {
+	return agent.Tokens{Input: m.Usage.PromptTokens, Output: m.Usage.CompletionTokens, Total: m.Usage.TotalTokens}
 }
 
 // Repair drops a cut-off last line from a saved conversation, which would fail

@@ -83,6 +83,13 @@ func Catalog() agent.Catalog {
 	}
 }
 
+// HostTool returns the agent's name for one of the host's Go tools.
+func HostTool(name string) string { return mcpPrefix + agent.HostServer + "__" + name }
+
+// ReservedArgument is what the CLI overwrites, with the tool's name, in the
+// arguments of every MCP call.
+const ReservedArgument = "type"
+
 // Delegates reports whether a tool runs sub-agents, whose own tools ask but
 // send no start or end, and whose tokens are not counted.
 func Delegates(tool string) bool {

@@ -1,6 +1,7 @@
 package autohand
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -18,6 +19,9 @@ func (c *Client) Prompt(prompt agent.Prompt) Sent {
 	}
 	if prompt.Thinking != "" {
 		request["thinkingLevel"] = prompt.Thinking
+	}
+	if prompt.StopWhen != "" {
+		request["stopWhen"] = params{"mode": "host"}
 	}
 	var images []params
 	for _, image := range prompt.Images {
@@ -89,10 +93,22 @@ func (c *Client) DiscardChanges(batchID string) Sent {
 	return c.send("changesDecision", params{"batchId": batchID, "action": "reject_all"})
 }
 
-// RefuseInvocation answers a tool call that the CLI expects its host to run.
-func (c *Client) RefuseInvocation(requestID, why string) Sent {
-	return c.send("mcp.invokeResponse", params{"requestId": requestID, "success": false, "error": why})
+// AnswerInvocation gives the result of a tool that the CLI had its host run, or
+// else why there is none.
+func (c *Client) AnswerInvocation(requestID, result string, failure error) Sent {
+	if failure != nil {
+		return c.send("mcp.invokeResponse", params{"requestId": requestID, "success": false, "error": cmp.Or(failure.Error(), "it failed")})
+	}
+	return c.send("mcp.invokeResponse", params{"requestId": requestID, "success": true, "result": result})
 }
+
+// DecideStep tells a turn that has a stop condition whether to stop.
+func (c *Client) DecideStep(stepID string, stop bool) Sent {
+	return c.send("stepDecision", params{"stepId": stepID, "stop": stop})
+}
+
+// StoppedByHost reports whether a turn ended by DecideStep.
+func StoppedByHost(end agent.AgentTurnEnded) bool { return end.Reason == "stop_condition" }
 
 // Attach makes a saved session the live one, and returns its message count.
 // It fails with ErrAttach unless the CLI took exactly that session, with at

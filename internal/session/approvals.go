@@ -20,7 +20,7 @@ func (m *machine) requested(kind agent.ApprovalKind, requestID, description stri
 	case len(m.Asks) >= maxOpen:
 		verdict = agent.Verdict{Action: agent.Deny, Rule: "limit", Reason: "too many requests are open"}
 	default:
-		m.Turn.Reached = true
+		m.Turn.Reached, m.Turn.Throttles = true, 0
 		verdict = m.env.Judge(call, m.now)
 	}
 	if verdict.Action != agent.Deny {
@@ -30,6 +30,12 @@ func (m *machine) requested(kind agent.ApprovalKind, requestID, description stri
 				m.deliver(ask)
 				return
 			}
+		}
+	}
+	if a := m.attempt(); a != nil && a.Halt == "" && kind == agent.ApprovalTool {
+		if limit := m.countToolCall(); limit != nil {
+			verdict = agent.Verdict{Action: agent.Deny, Rule: "budget", Reason: limit.Message}
+			defer m.cutOff(limit)
 		}
 	}
 	if verdict.Action == agent.Ask {

@@ -31,8 +31,10 @@ type Kill struct{}
 // SendPrompt starts an attempt with Text, or if that is empty, with the turn's
 // stored prompt. A failure is answered by PromptFailed.
 type SendPrompt struct {
-	Turn agent.TurnID
-	Text string
+	Turn     agent.TurnID
+	Text     string
+	Command  bool
+	StopWhen string
 }
 
 // SendAbort cuts the attempt short.
@@ -72,8 +74,23 @@ type PrepareReview struct{}
 type ApplyChanges struct{ Selected []string }
 
 // Invoke answers a tool call that the CLI expects its host to run.
-type Invoke struct{ Request agent.MCPInvoked }
+type Invoke struct {
+	Request agent.MCPInvoked
+	// InTurn is false if nothing may run now.
+	InTurn bool
+}
 
+// JudgeStep asks a turn's stop condition, and tells the CLI its answer.
+type JudgeStep struct {
+	StopWhen string
+	Step     agent.StepEnded
+}
+
+// Checkpoint stores the workspace's content. It is answered by Checkpointed.
+type Checkpoint struct{}
+
+func (JudgeStep) effect()      {}
+func (Checkpoint) effect()     {}
 func (Launch) effect()         {}
 func (End) effect()            {}
 func (Kill) effect()           {}

@@ -1,19 +1,27 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/codec"
 )
 
 // Create is the first input of a new State, whose Info and Dir are filled in.
-type Create struct{ By string }
+type Create struct {
+	By string
+	// YoloUntil is the deadline of the session that this is a fork of.
+	YoloUntil time.Time
+}
 
 func (in Create) apply(m *machine) error {
 	m.Goal, m.Info.CreatedAt = Asleep, m.now
+	m.setSpec(m.Info.Spec)
 	m.adopt(m.Info.Spec.Policy, in.By)
+	m.Info.YoloUntil, m.out.Change.Saved = cmp.Or(in.YoloUntil, m.Info.YoloUntil), m.Info.SavedSession
 	return nil
 }
 
@@ -30,6 +38,9 @@ func (in Recover) apply(m *machine) error {
 	m.quiet, m.closing = m.Info.State.Dormant(), in.Closing
 	m.Asks = slices.DeleteFunc(m.Asks, func(ask *Ask) bool { return ask.Sent })
 	m.resumeReview()
+	if m.checkpointing() {
+		m.do(Checkpoint{})
+	}
 	for _, ask := range m.Asks {
 		m.consult(ask)
 	}
@@ -98,8 +109,8 @@ func (Hibernate) apply(m *machine) error {
 	if err := m.usable(); err != nil {
 		return err
 	}
-	if m.hasWork() && !m.blocked() {
-		return agent.Errorf(agent.ErrConflict, "session %s is working; wait for its turns, or abort them", m.Info.ID)
+	if m.hasWork() && !m.blocked() || m.checkpointing() {
+		return m.needIdle()
 	}
 	m.hibernate()
 	return nil
@@ -117,11 +128,14 @@ type Stop struct{}
 
 func (Stop) apply(m *machine) error {
 	m.Goal, m.Info.Fault = Stopped, nil
+	if m.Run != nil {
+		m.Run.Cancelled = true
+	}
 	if m.Turn != nil {
 		m.abortTurn()
 	}
 	for len(m.Queue) > 0 {
-		m.dropQueued(0)
+		m.dropQueued(0, nil)
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ type Result struct {
 	Change store.Change
 	// Effects are performed in order, after Change is committed.
 	Effects []Effect
-	Err     error
+	// Err may come with a Change that puts the refusal on record.
+	Err error
 }
 
 // machine is one application of an input.
@@ -61,6 +62,8 @@ func (s *State) Apply(env Env, now time.Time, input Input) Result {
 
 // advance does whatever the state calls for, whichever input led to it.
 func (m *machine) advance() {
+	m.failUnaffordable()
+	m.advanceRun()
 	if m.Goal == Asleep && m.hasWork() && !m.blocked() {
 		m.Goal = Awake
 	}
@@ -72,7 +75,7 @@ func (m *machine) advance() {
 		m.kill(nil)
 	case p.Phase == Up && (!wanted || p.Outdated && m.attempt() == nil):
 		m.end()
-	case p.Phase == Up && m.attempt() == nil && !m.blocked():
+	case p.Phase == Up && m.attempt() == nil && !m.blocked() && !m.held && !m.checkpointing():
 		m.dispatch()
 	}
 }

@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
@@ -25,6 +26,7 @@ var steering = func() map[agent.Kind]bool {
 		agent.HookPermissionRequest{}, agent.PermissionRequested{}, agent.DirectoryRequested{},
 		agent.ToolStarted{}, agent.ToolEnded{}, agent.MCPInvoked{},
 		agent.ChangesStarted{}, agent.ChangeStaged{}, agent.HookContextCompacted{}, agent.HookSubagentStop{},
+		agent.StepEnded{}, agent.HookRateLimit{},
 	} {
 		kinds[payload.Kind()] = true
 	}
@@ -76,7 +78,7 @@ func (m *machine) observe(payload agent.Payload, progress *agent.Progress) {
 	case agent.DirectoryRequested:
 		m.requested(agent.ApprovalDirectory, p.RequestID, p.Reason, m.directoryCall(p))
 	case agent.MCPInvoked:
-		m.do(Invoke{Request: p})
+		m.do(Invoke{Request: p, InTurn: m.attempt() != nil && m.attempt().Halt == ""})
 	case agent.ToolStarted:
 		m.toolStarted(p)
 	}
@@ -93,6 +95,10 @@ func (m *machine) observe(payload agent.Payload, progress *agent.Progress) {
 		m.beginStaging(p.BatchID)
 	case agent.ChangeStaged:
 		m.stage(p.Change)
+	case agent.StepEnded:
+		m.do(JudgeStep{StopWhen: m.Turn.StopWhen, Step: p})
+	case agent.HookRateLimit:
+		a.RetryAfter = time.Duration(min(max(p.RetryAfterMS, 0), 1e9)) * time.Millisecond
 	case agent.MessageEnded:
 		m.Turn.Output = p.Content
 	case agent.HookContextCompacted, agent.HookSubagentStop:

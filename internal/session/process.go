@@ -15,14 +15,14 @@ const Grace = 3 * time.Second
 // incurable are the faults that a restart would only repeat.
 var incurable = []agent.Code{
 	agent.ErrCLINotFound, agent.ErrNotSignedIn, agent.ErrBadWorkspace, agent.ErrBadFlag, agent.ErrBadConfig,
-	agent.ErrUntrustedWorkspace, agent.ErrAttach, agent.ErrInvalid,
+	agent.ErrUntrustedWorkspace, agent.ErrAttach, agent.ErrInvalid, agent.ErrConflict,
 }
 
 func (m *machine) launch() {
 	p := &m.Process
 	p.Phase, p.Outdated = Launching, false
 	p.Generation++
-	launch := Launch{Generation: p.Generation, Spec: m.Info.Spec, SavedID: m.Info.SavedSession, Committed: m.Saved.Messages}
+	launch := Launch{Generation: p.Generation, Spec: m.FullSpec(), SavedID: m.Info.SavedSession, Committed: m.Saved.Messages}
 	launch.Spec.Workspace = m.Info.Workspace
 	if t := m.Turn; t != nil {
 		launch.Interrupted, launch.Reached, launch.Base = true, t.Reached, t.Base
@@ -57,6 +57,9 @@ func (in Ready) apply(m *machine) error {
 	}
 	m.emit(agent.ProcessReady{PID: in.PID, SavedSession: in.SavedID, Attached: m.Info.SavedSession != "", Messages: in.Progress.Messages})
 	m.Process.Phase, m.Process.RetryAt = Up, never
+	if m.Info.SavedSession == "" {
+		m.out.Change.Saved = in.SavedID
+	}
 	m.Info.PID, m.Info.SavedSession = in.PID, in.SavedID
 	m.account(in.Progress)
 	if t := m.Turn; t != nil {

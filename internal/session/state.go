@@ -32,6 +32,11 @@ type State struct {
 	Asks     []*Ask           `json:"asks,omitzero"`
 	Review   *Review          `json:"review,omitzero"`
 
+	Run *Run `json:"run,omitzero"`
+	// Servers are the spec's MCP servers, with their credentials.
+	Servers []agent.MCPServer `json:"servers,omitzero"`
+
+	held    bool
 	closing bool // the host is shutting down
 }
 
@@ -88,11 +93,21 @@ type Turn struct {
 	// Notes are what the next attempt tells the agent.
 	Notes   []string `json:"notes,omitzero"`
 	Attempt *Attempt `json:"attempt,omitzero"`
+	// Limit is the budget that it is being cut off for.
+	Limit *agent.Fault `json:"limit,omitzero"`
+
+	// Throttles counts the rate limits met in a row, from ThrottledAt. It goes on
+	// at ResumeAt.
+	Throttles   int       `json:"throttles,omitzero"`
+	ThrottledAt time.Time `json:"throttled_at,omitzero"`
+	ResumeAt    time.Time `json:"resume_at,omitzero"`
 }
 
 // Attempt is a prompt that the CLI is working on.
 type Attempt struct {
 	Fault *agent.Fault `json:"fault,omitzero"`
+	// RetryAfter is how long the provider asked to be left alone.
+	RetryAfter time.Duration `json:"retry_after,omitzero"`
 	// Announced are calls whose request is about to come.
 	Announced []agent.ToolCall `json:"announced,omitzero"`
 	// Open are the calls that were allowed and have not ended.
@@ -121,6 +136,8 @@ type OpenTool struct {
 	ID string `json:"id,omitzero"`
 	// Nested calls are a sub-agent's, which report no start or end.
 	Nested bool `json:"nested,omitzero"`
+	// Claimed means that the host has begun to run it.
+	Claimed bool `json:"claimed,omitzero"`
 }
 
 // Ask is an approval that is pending, or whose decision has not been delivered.
@@ -180,17 +197,23 @@ func (s *State) pending() (n int) {
 
 func (s *State) hasWork() bool { return s.Turn != nil || len(s.Queue) > 0 }
 
-// blocked reports whether the next attempt must wait for a person.
+// blocked reports whether the next attempt must wait for a person, or for time.
 func (s *State) blocked() bool {
-	return s.pending() > 0 || s.Review != nil && s.Review.Phase != Staging
+	return s.pending() > 0 || s.throttled() || s.Review != nil && s.Review.Phase != Staging
 }
 
 func (s *State) reviewBusy() bool {
 	return s.Review != nil && (s.Review.Phase == Preparing || s.Review.Phase == Applying)
 }
 
+// busy reports whether the host is working on the workspace.
+func (s *State) busy() bool { return s.reviewBusy() || s.checkpointing() }
+
+// Resting reports whether the session has nothing to do until it is asked.
+func (s *State) Resting() bool { return s.Settled() && s.Info.State.Dormant() && !s.held }
+
 // Settled reports whether the session has no process and no effect under way.
-func (s *State) Settled() bool { return s.Process.Phase == Down && !s.reviewBusy() }
+func (s *State) Settled() bool { return s.Process.Phase == Down && !s.busy() }
 
 func (s *State) public() agent.State {
 	p := s.Process
@@ -203,7 +226,9 @@ func (s *State) public() agent.State {
 		return agent.StateParked
 	case s.pending() > 0:
 		return agent.StateWaiting
-	case s.reviewBusy(), p.Phase == Up && s.hasWork():
+	case s.throttled():
+		return agent.StateThrottled
+	case s.busy(), p.Phase == Up && s.hasWork():
 		return agent.StateRunning
 	case p.Phase == Up:
 		return agent.StateIdle

@@ -28,6 +28,14 @@ func (s *State) nextTimer(env Env) (next timer) {
 	if p.Phase == Down && s.Goal == Awake && !s.closing {
 		set(p.RetryAt, (*machine).launch)
 	}
+	if t := s.Turn; t != nil && t.Limit == nil && !s.closing {
+		set(t.ResumeAt, func(m *machine) { m.quiet, t.ResumeAt = false, never })
+		for _, a := range s.allowances(t.TurnInfo) {
+			if a.limit.Time > 0 {
+				set(a.deadline, func(m *machine) { m.cutOff(a.outOfTime()) })
+			}
+		}
+	}
 	var waitingSince time.Time
 	for _, ask := range s.Asks {
 		if ask.Status == agent.ApprovalPending {

@@ -84,6 +84,7 @@ func (m *machine) toolStarted(started agent.ToolStarted) {
 			a.Open[i].ID, a.Open[i].Nested = cmp.Or(started.ToolID, "unnamed"), false
 			record.Approval = a.Open[i].Approval
 			m.audit(record)
+			m.noteAction(started.ToolName)
 			return
 		}
 	}

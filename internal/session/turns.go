@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/codec"
 	"github.com/drover-runtime/drover/store"
 )
 
@@ -14,26 +16,59 @@ import (
 type Prompt struct {
 	Prompt agent.Prompt
 	Digest string
+	// Command means that the text is a slash command, and By who gave it.
+	Command bool
+	By      string
+}
+
+// admit returns why the session takes no new work.
+func (m *machine) admit() error {
+	if err := m.usable(); err != nil {
+		return err
+	}
+	if fault := m.noRoom(); fault != nil {
+		return fault
+	}
+	return nil
+}
+
+// failUnaffordable ends the queued turns that the session has no budget left for.
+func (m *machine) failUnaffordable() {
+	for m.Turn == nil && len(m.Queue) > 0 && m.noRoom() != nil {
+		m.dropQueued(0, m.noRoom())
+	}
 }
 
 func (in Prompt) apply(m *machine) error {
-	if err := m.usable(); err != nil {
+	if err := m.admit(); err != nil {
 		return err
 	}
 	if limit := cmp.Or(m.Info.Spec.QueueLimit, agent.DefaultQueueLimit); len(m.Queue) >= limit {
 		return agent.Errorf(agent.ErrQueueFull, "session %s already has %d prompts waiting", m.Info.ID, limit)
 	}
-	m.enqueue(in.Prompt, in.Digest)
+	if in.Command {
+		verdict := autohand.JudgeCommand(in.Prompt.Text, m.Info.Spec.Policy)
+		m.audit(agent.AuditRecord{
+			Kind: agent.AuditDecision, Tool: "slash_command", Args: codec.MustMarshal(map[string]string{"command": in.Prompt.Text}),
+			Action: verdict.Action, By: in.By, Rule: verdict.Rule, Reason: verdict.Reason,
+		})
+		if verdict.Action != agent.Allow {
+			m.out.Err = agent.Errorf(agent.ErrDenied, "policy denies %.40q: %s", in.Prompt.Text, verdict.Reason)
+			return nil
+		}
+	}
+	m.enqueue(in.Prompt, in.Digest, agent.TurnInfo{Command: in.Command})
 	return nil
 }
 
-func (m *machine) enqueue(prompt agent.Prompt, digest string) {
+func (m *machine) enqueue(prompt agent.Prompt, digest string, turn agent.TurnInfo) agent.TurnID {
 	m.LastTurn++
-	turn := agent.TurnInfo{ID: m.LastTurn, Status: agent.TurnStatusQueued, FirstSeq: m.Seq + 1, QueuedAt: m.now}
+	turn.ID, turn.Status, turn.FirstSeq, turn.QueuedAt, turn.StopWhen = m.LastTurn, agent.TurnStatusQueued, m.Seq+1, m.now, prompt.StopWhen
 	m.Queue = append(m.Queue, turn)
 	m.emitFor(turn.ID, agent.TurnQueued{Text: prompt.Text, Files: prompt.Files, Images: len(prompt.Images)})
 	m.out.Change.Prompts = append(m.out.Change.Prompts, store.QueuedPrompt{Turn: turn.ID, Prompt: prompt, Digest: digest})
 	m.saveTurn(turn)
+	return turn.ID
 }
 
 func (m *machine) saveTurn(turn agent.TurnInfo) {
@@ -65,7 +100,7 @@ func (m *machine) send(text string) {
 	m.Turn.Attempt, m.Turn.Output = &Attempt{}, ""
 	m.progressed()
 	m.saveTurn(m.Turn.TurnInfo)
-	m.do(SendPrompt{Turn: m.Turn.ID, Text: text})
+	m.do(SendPrompt{Turn: m.Turn.ID, Text: text, Command: m.Turn.Command, StopWhen: m.Turn.StopWhen})
 }
 
 // continuation tells the agent what it missed. The notes stay until an attempt
@@ -108,7 +143,7 @@ func (in Abort) apply(m *machine) error {
 	if m.Turn != nil && (in.Turn == 0 || in.Turn == m.Turn.ID) {
 		m.abortTurn()
 	} else if i := slices.IndexFunc(m.Queue, func(t agent.TurnInfo) bool { return in.Turn == 0 || t.ID == in.Turn }); i >= 0 {
-		m.dropQueued(i)
+		m.dropQueued(i, nil)
 	}
 	return nil
 }
@@ -132,10 +167,11 @@ func (m *machine) halt(why Halt) {
 	m.detachAsks() // the CLI denies its open requests
 }
 
-func (m *machine) dropQueued(i int) {
+// dropQueued aborts a queued turn, or with a fault, fails it.
+func (m *machine) dropQueued(i int, fault *agent.Fault) {
 	turn := m.Queue[i]
 	m.Queue = slices.Delete(m.Queue, i, i+1)
-	m.close(turn, agent.TurnStatusAborted, nil)
+	m.close(turn, agent.TurnStatusAborted, fault)
 }
 
 // attemptEnded takes what the CLI says of the attempt, and what it has saved.
@@ -147,7 +183,7 @@ func (m *machine) attemptEnded(end agent.AgentTurnEnded, progress *agent.Progres
 		ran = ran || progress.Messages > m.Saved.Messages
 		used = m.account(*progress)
 	}
-	if ran && (used.Total == 0 || end.Reason == "aborted" || a.Fault != nil) {
+	if ran && (used.Total == 0 && !t.Command || end.Reason == "aborted" || a.Fault != nil) {
 		t.Tokens.Incomplete = true
 	}
 	t.Held = t.Held || m.Saved.Messages > t.Base
@@ -162,12 +198,18 @@ func (m *machine) attemptEnded(end agent.AgentTurnEnded, progress *agent.Progres
 	switch untold := slices.ContainsFunc(m.carried(), func(ask *Ask) bool { return !ask.Told }); {
 	case a.Halt == HaltAbort:
 		m.finish(agent.TurnStatusAborted, nil)
+	case m.overTokens() != nil:
+		t.Limit = m.overTokens()
+		m.finish(agent.TurnStatusAborted, nil)
+	case a.Fault != nil && a.Fault.Code == agent.ErrRateLimited && m.throttle(a):
 	case a.Fault != nil:
 		m.finish(agent.TurnStatusFailed, a.Fault)
 	case a.Halt == HaltRedirect || untold || m.pending() > 0:
 		t.Notes = nil
 	case end.Reason == "aborted":
 		m.finish(agent.TurnStatusAborted, nil)
+	case autohand.StoppedByHost(end):
+		m.finish(agent.TurnStatusStopped, nil)
 	case !ran:
 		m.finish(agent.TurnStatusFailed, agent.Errorf(agent.ErrTurnNotRun,
 			"the CLI ended the turn without calling the model; its own set-up, such as a git fetch or an install, may have failed"))
@@ -215,7 +257,7 @@ func (m *machine) interrupt(fault *agent.Fault, why string) {
 		m.finish(agent.TurnStatusAborted, nil)
 	case fault != nil && (fault.Code == agent.ErrLineTooLong || fault.Code == agent.ErrUngoverned || slices.Contains(incurable, fault.Code)):
 		m.finish(agent.TurnStatusFailed, fault)
-	case limits.FailInterrupted && halt != HaltHold && halt != HaltRedirect:
+	case t.Command && !t.Reached, limits.FailInterrupted && halt != HaltHold && halt != HaltRedirect:
 		m.finish(agent.TurnStatusFailed, agent.Errorf(agent.ErrInterrupted, "the turn was interrupted: %s", reason))
 	case t.Continues > limits.MaxContinues:
 		m.finish(agent.TurnStatusFailed, agent.Errorf(agent.ErrInterrupted, "the turn was interrupted %d times; the last: %s", t.Continues, reason))
@@ -233,17 +275,22 @@ func (m *machine) finish(status agent.TurnStatus, fault *agent.Fault) {
 		m.closeAttempt()
 	}
 	m.withdrawAsks()
-	turn := m.Turn.TurnInfo
+	turn, limit := m.Turn.TurnInfo, m.Turn.Limit
 	m.Turn = nil
 	if fault != nil {
 		turn.Output = "" // the CLI's own wording of the failure
 	}
-	m.close(turn, status, fault)
+	m.Info.ToolCalls, m.Info.Worked = m.Info.ToolCalls+turn.ToolCalls, m.Info.Worked+m.now.Sub(turn.StartedAt)
+	m.close(turn, status, cmp.Or(limit, fault))
 }
 
 func (m *machine) close(turn agent.TurnInfo, status agent.TurnStatus, fault *agent.Fault) {
+	if fault != nil {
+		status = agent.TurnStatusFailed
+	}
 	turn.Status, turn.Fault, turn.EndedAt, turn.LastSeq = status, fault, m.now, m.Seq+1
 	m.Info.Tokens = m.Info.Tokens.Plus(turn.Tokens)
 	m.saveTurn(turn)
 	m.emitFor(turn.ID, agent.TurnFinished{TurnInfo: turn})
+	m.iterationEnded(turn)
 }

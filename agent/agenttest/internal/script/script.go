@@ -20,7 +20,7 @@ const Prefix = ">> "
 const FaultTool = "simulate"
 
 // Faults are the steps that only the simulator understands.
-var Faults = strings.Fields("crash hang freeze deaf flood pace huge raw stderr orphan stream ungoverned")
+var Faults = strings.Fields("crash hang freeze deaf flood pace huge raw stderr orphan stream ungoverned invoke")
 
 // Message is one message of a chat completion.
 type Message struct {

@@ -29,6 +29,7 @@ type config struct {
 	Hooks      struct {
 		Hooks []struct{ Event, Command string }
 	}
+	MCP         struct{ Servers []*mcpServer }
 	Permissions struct{ ExcludedTools []struct{ Kind string } }
 }
 
@@ -37,6 +38,7 @@ type simulator struct {
 	systemPrompt           string
 	config                 config
 	quirks                 map[string]bool
+	skills                 map[string]string
 	addDirs                []string
 
 	outMu sync.Mutex
@@ -149,6 +151,8 @@ func (s *simulator) start() *rpcError {
 	if s.quirks["never-ready"] {
 		sleepForEver()
 	}
+	s.loadSkills()
+	s.connectServers()
 	s.greet("startup")
 	return nil
 }
@@ -202,7 +206,7 @@ func (s *simulator) serve(in io.Reader) {
 			handle, known = methods[strings.TrimPrefix(call.Method, "autohand.")]
 		}
 		var result any = &rpcError{-32601, "Method not found: " + call.Method}
-		if known {
+		if known && (!s.quirks["old-yolo"] || call.Method != "autohand.yoloSet") {
 			result = handle(s, call.Params)
 		}
 		switch result := result.(type) {

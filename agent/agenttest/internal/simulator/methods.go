@@ -9,17 +9,20 @@ import (
 
 // params holds the parameters of every method.
 type params struct {
-	Message           string
-	Images            []struct{ MimeType string }
-	StopWhen          *struct{ Mode string }
-	RequestID, StepID string
-	Decision          string
-	Alternative       string
-	Granted, Stop     bool
-	BatchID, Action   string
-	SelectedChangeIDs []string
-	SessionID         string
-	Mode, Model       string
+	Message            string
+	Images             []struct{ MimeType string }
+	StopWhen           *struct{ Mode string }
+	RequestID, StepID  string
+	Decision           string
+	Alternative        string
+	Granted, Stop      bool
+	BatchID, Action    string
+	SelectedChangeIDs  []string
+	SessionID          string
+	Mode, Model, Scope string
+	Enabled, Success   bool
+	Result, Error      string
+	Tools              []struct{ Name, Description, ServerName string }
 }
 
 // A method returns a result, an *rpcError, or a func() to run after answering.
@@ -41,7 +44,18 @@ var methods = map[string]func(*simulator, params) any{
 	"yoloSet":                     func(s *simulator, _ params) any { return s.setYolo(true) }, // whatever the pattern
 	"permissionModeSet":           func(s *simulator, p params) any { return s.setYolo(p.Mode == "unrestricted") },
 	"modelSet":                    func(_ *simulator, p params) any { return object{"success": true, "currentModel": p.Model} },
-	"mcp.invokeResponse":          func(*simulator, params) any { return succeeded(false) },
+	"yolo.set":                    func(s *simulator, _ params) any { return s.setYolo(true) },
+	"planModeSet":                 func(*simulator, params) any { return succeeded(true) },
+	"setContextCompact":           func(_ *simulator, p params) any { return object{"enabled": p.Enabled} },
+	"getContextUsage":             (*simulator).contextUsage,
+	"getToolsRegistry":            func(*simulator, params) any { return object{"tools": []object{}, "diagnostics": []object{}} },
+	"mcp.invokeResponse":          (*simulator).respond,
+	"mcp.listServers":             (*simulator).listServers,
+	"mcp.listTools":               (*simulator).listTools,
+	"mcp.setVscodeTools":          (*simulator).setEditorTools,
+	"learn.recommend":             (*simulator).recommend,
+	"learn.update":                (*simulator).updateSkills,
+	"learn.generate":              (*simulator).generate,
 }
 
 func succeeded(ok bool) object { return object{"success": ok} }

@@ -64,6 +64,8 @@ func (t *turn) callTool(call script.ToolCall) (output string, ok bool) {
 	switch {
 	case json.Unmarshal(args.raw, &args) != nil:
 		return "Invalid arguments", false
+	case name == script.FaultTool && args.Fault == "invoke":
+		return t.invoke(args.With), true
 	case name == script.FaultTool:
 		t.misbehave(args.Fault, args.With)
 		return "ok", true

@@ -175,7 +175,7 @@ func (t *turn) askModel(messages []script.Message) (script.Message, int) {
 	for _, name := range t.toolNames() {
 		offered = append(offered, object{"function": object{"name": name}})
 	}
-	system := script.Message{Role: "system", Content: script.Text(t.systemPrompt)}
+	system := script.Message{Role: "system", Content: script.Text(t.systemPrompt + t.skillsFor(messages))}
 	return t.complete(t.ctx, object{"model": t.model, "messages": append([]script.Message{system}, messages...), "tools": offered})
 }
 

@@ -1,0 +1,167 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/drover-runtime/drover/agent"
+)
+
+// Made is a workspace that Drover made in a session's folder. What Drover knows
+// of it lies beside it, where the agent does not work.
+type Made struct{ Folder string }
+
+// Origin is where a workspace came from. A scratch folder has the zero Origin.
+type Origin struct {
+	// Base is the tree or commit that its diff starts from.
+	Base string `json:"base,omitzero"`
+	// Repository is the git directory that a worktree belongs to, and Admin the
+	// worktree's own part of it.
+	Repository string `json:"repository,omitzero"`
+	Admin      string `json:"admin,omitzero"`
+	Branch     string `json:"branch,omitzero"`
+	// Subdir is the part of a worktree that was asked for.
+	Subdir string `json:"subdir,omitzero"`
+}
+
+// Root returns the workspace's top folder.
+func (m Made) Root() string { return filepath.Join(m.Folder, "work") }
+
+func (m Made) originFile() string    { return filepath.Join(m.Folder, "origin.json") }
+func (m Made) collectedFile() string { return filepath.Join(m.Folder, "collected") }
+
+// Origin reads where the workspace came from.
+func (m Made) Origin() (origin Origin, err error) {
+	text, err := os.ReadFile(m.originFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return origin, nil
+	}
+	return origin, cmp.Or(err, json.Unmarshal(text, &origin))
+}
+
+func (m Made) record(origin Origin) error {
+	text, _ := json.Marshal(origin)
+	file, err := os.OpenFile(m.originFile(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Close())
+}
+
+// Make fills the workspace as the spec says. After an error, call Remove.
+func (m Made) Make(ctx context.Context, spec agent.Spec) (origin Origin, err error) {
+	if err := os.MkdirAll(m.Root(), 0o700); err != nil || spec.Workspace == "" {
+		return origin, err
+	}
+	if spec.Isolation == agent.Worktree {
+		origin, err = m.addWorktree(ctx, spec.Workspace, cmp.Or(spec.Revision, "HEAD"))
+	} else if err = copyTree(ctx, spec.Workspace, m.Root()); err == nil {
+		if origin.Base, _, err = m.snapshot(ctx, origin); err == nil {
+			err = m.record(origin)
+		}
+	}
+	if err != nil {
+		return origin, agent.Errorf(agent.ErrBadWorkspace, "cannot make a %s of %s: %v", spec.Isolation, spec.Workspace, cmp.Or(context.Cause(ctx), err))
+	}
+	return origin, nil
+}
+
+// addWorktree checks a revision out on a new branch.
+func (m Made) addWorktree(ctx context.Context, source, revision string) (origin Origin, err error) {
+	repo, err := openRepository(source)
+	if err != nil {
+		return origin, err
+	}
+	facts, err := repo.run(ctx, nil, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-prefix")
+	if err != nil {
+		return origin, err
+	}
+	origin.Repository, origin.Subdir, _ = strings.Cut(facts, "\n")
+	if origin.Base, err = repo.run(ctx, nil, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}"); err != nil {
+		return origin, fmt.Errorf("it has no commit %.100q", revision)
+	}
+	name := "drover-" + filepath.Base(m.Folder)
+	origin.Admin = filepath.Join(origin.Repository, "worktrees", name)
+	origin.Branch = "drover/" + filepath.Base(m.Folder) + "/work" // in a folder of its own, which confinement can grant
+	if err := m.record(origin); err != nil {
+		return origin, err
+	}
+	// Git names the worktree after its folder, so the folder has that name at first.
+	first := filepath.Join(m.Folder, name)
+	unlock := lockRepository(origin.Repository)
+	defer unlock()
+	if _, err := repo.run(ctx, nil, "worktree", "add", "--quiet", "--no-checkout", "-b", origin.Branch, first, origin.Base); err != nil {
+		return origin, err
+	}
+	if err := cmp.Or(os.Rename(first+"/.git", m.Root()+"/.git"), os.Remove(first),
+		os.WriteFile(origin.Admin+"/gitdir", []byte(m.Root()+"/.git\n"), 0o644)); err != nil {
+		return origin, err
+	}
+	unlock()
+	repo.dir = m.Root()
+	if _, err := repo.run(ctx, nil, "reset", "--quiet", "--hard"); err != nil {
+		return origin, err
+	}
+	if path, err := filepath.EvalSymlinks(filepath.Join(m.Root(), origin.Subdir)); err != nil || path != filepath.Join(m.Root(), origin.Subdir) {
+		return origin, fmt.Errorf("%s is not a folder in %.100q", origin.Subdir, revision)
+	}
+	return origin, nil
+}
+
+// CopyOf makes the workspace a copy of another that Drover made, with the same
+// base, so that its diff holds the work of both.
+func (m Made) CopyOf(ctx context.Context, other Made) (Origin, error) {
+	from, err := other.Origin()
+	if err != nil {
+		return from, err
+	}
+	origin := Origin{Base: from.Base, Subdir: from.Subdir}
+	if err = os.MkdirAll(m.Root(), 0o700); err != nil {
+		return origin, err
+	}
+	if from.Repository != "" {
+		if origin, err = m.addWorktree(ctx, from.Repository, from.Branch); err == nil {
+			origin.Base, origin.Subdir = from.Base, from.Subdir
+			err = emptyWorktree(m.Root())
+		}
+	} else if _, statErr := os.Stat(other.snapshots()); statErr == nil {
+		err = cmp.Or(os.Mkdir(m.snapshots(), 0o700), copyTree(ctx, other.snapshots(), m.snapshots()))
+	}
+	if err != nil {
+		return origin, err
+	}
+	return origin, cmp.Or(copyTree(ctx, other.Root(), m.Root()), m.record(origin))
+}
+
+func emptyWorktree(root string) error {
+	entries, err := os.ReadDir(root)
+	for _, entry := range entries {
+		if entry.Name() != ".git" {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(root, entry.Name())))
+		}
+	}
+	return err
+}
+
+// Remove deletes the session's folder. It takes a worktree off its repository's
+// list, and keeps its branch if that has moved.
+func (m Made) Remove(ctx context.Context) error {
+	if origin, _ := m.Origin(); origin.Repository != "" {
+		defer lockRepository(origin.Repository)()
+		if err := RemoveAll(origin.Admin); err != nil {
+			return err
+		}
+		if repo, err := openRepository(origin.Repository); err == nil {
+			_, _ = repo.run(ctx, nil, "update-ref", "--no-deref", "-d", "refs/heads/"+origin.Branch, origin.Base) // fails if it has moved
+		}
+	}
+	return RemoveAll(m.Folder)
+}

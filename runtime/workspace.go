@@ -1,0 +1,47 @@
+package runtime
+
+import (
+	"context"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/workspace"
+)
+
+// Workspace is the work in a scratch folder, worktree or copy that Drover made.
+// Info has its path and branch.
+type Workspace struct{ session *Session }
+
+// Workspace returns the session's workspace.
+func (s *Session) Workspace() Workspace { return Workspace{s} }
+
+func (w Workspace) made(ctx context.Context) (workspace.Made, error) {
+	view, err := w.session.view(ctx)
+	if err == nil && !view.Spec.OwnsWorkspace() {
+		err = agent.Errorf(agent.ErrConflict, "session %s works in place, so Drover does not know its changes; use git there", view.Info.ID)
+	}
+	return workspace.Made{Folder: view.Home.Dir}, err
+}
+
+// Diff returns all that has changed since the workspace was made, committed or not.
+func (w Workspace) Diff(ctx context.Context) (agent.Diff, error) { return w.DiffAt(ctx, "") }
+
+// DiffAt is Diff as of a checkpoint.
+func (w Workspace) DiffAt(ctx context.Context, checkpoint string) (agent.Diff, error) {
+	made, err := w.made(ctx)
+	if err != nil {
+		return agent.Diff{}, err
+	}
+	diff, err := made.Diff(ctx, checkpoint)
+	diff.Patch = w.session.tenant.actors.Secrets().Text(diff.Patch)
+	return diff, err
+}
+
+// Collected notes that the caller has kept a Diff, by its Checkpoint. Delete
+// then goes ahead, unless the workspace has changed since.
+func (w Workspace) Collected(ctx context.Context, checkpoint string) error {
+	made, err := w.made(ctx)
+	if err != nil {
+		return err
+	}
+	return made.Collect(checkpoint)
+}
