@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/suggest"
 )
 
@@ -20,8 +21,11 @@ type decoder struct {
 	problems problems
 }
 
-// managed are the fields of agent.Spec that are Run's to set.
-var managed = []string{"name", "profile", "queue_limit"}
+// managed are the fields that are Run's to set, or that only Go can give.
+var managed = map[reflect.Type][]string{
+	reflect.TypeFor[agent.Spec]():     {"name", "profile", "queue_limit", "editor_tools"},
+	reflect.TypeFor[agent.Automode](): {"prompt"},
+}
 
 func (d *decoder) failf(n *node, key, format string, args ...any) {
 	d.problems.add(&Problem{File: d.file, Line: n.line, Key: key, Err: fmt.Errorf(format, args...)})
@@ -58,6 +62,10 @@ func (d *decoder) decode(n *node, key string, target any) {
 		}
 	case *int:
 		d.decodeCount(n, key, target)
+	case *int64:
+		var count int
+		d.decodeCount(n, key, &count)
+		*target = int64(count)
 	case *time.Duration:
 		var err error
 		if *target, err = time.ParseDuration(n.text); err != nil || *target <= 0 {
@@ -84,11 +92,36 @@ func (d *decoder) decode(n *node, key string, target any) {
 			}
 		}
 	default:
-		if value := reflect.ValueOf(target).Elem(); value.Kind() == reflect.String {
-			d.decode(n, key, value.Addr().Convert(reflect.TypeFor[*string]()).Interface())
-		} else {
-			d.decodeFields(n, key, fieldsOf(value))
+		d.decodeValue(n, key, reflect.ValueOf(target).Elem())
+	}
+}
+
+func (d *decoder) decodeValue(n *node, key string, value reflect.Value) {
+	switch value.Kind() {
+	case reflect.String:
+		d.decode(n, key, value.Addr().Convert(reflect.TypeFor[*string]()).Interface())
+	case reflect.Slice:
+		if d.is(n, key, sequence) {
+			value.Set(reflect.MakeSlice(value.Type(), len(n.children), len(n.children)))
+			for i, item := range n.children {
+				d.decodeValue(item, key, value.Index(i))
+			}
 		}
+	case reflect.Pointer:
+		// It is off if it is empty or false, and otherwise on.
+		if n.kind == null || strings.EqualFold(n.text, "false") {
+			value.SetZero()
+			return
+		}
+		own := reflect.New(value.Type().Elem())
+		if !value.IsNil() {
+			own.Elem().Set(value.Elem()) // the defaults' is shared
+		}
+		if value.Set(own); !strings.EqualFold(n.text, "true") {
+			d.decodeValue(n, key, own.Elem())
+		}
+	default:
+		d.decodeFields(n, key, fieldsOf(value))
 	}
 }
 
@@ -96,7 +129,7 @@ func (d *decoder) decode(n *node, key string, target any) {
 func (d *decoder) decodeCount(n *node, key string, target *int) {
 	count, err := strconv.Atoi(n.text)
 	switch {
-	case err == nil && count <= 0 && key == "recovery.max_restarts":
+	case err == nil && count <= 0 && (key == "recovery.max_restarts" || key == "automode.checkpoint_interval"):
 		*target = -1
 	case err == nil && count == 0 && key == "recovery.max_continues":
 		d.failf(n, key, "to never continue a turn, set fail_interrupted: true")
@@ -116,7 +149,7 @@ func fieldsOf(value reflect.Value) fields {
 		switch name, options, _ := strings.Cut(field.Tag.Get("json"), ","); {
 		case options == "embed":
 			maps.Copy(found, fieldsOf(member))
-		case name != "" && name != "-" && !slices.Contains(managed, name):
+		case name != "" && name != "-" && !slices.Contains(managed[value.Type()], name):
 			found[name] = member.Addr().Interface()
 		}
 	}
@@ -155,6 +188,7 @@ func advise(name string, known []string) string {
 		{"at the top of a fleet file", &Fleet{}},
 		{"under policy", &task.Spec.Policy},
 		{"under recovery", &task.Spec.Recovery},
+		{"under automode", &agent.Automode{}},
 	} {
 		if fieldsOf(reflect.ValueOf(home.value).Elem())[name] != nil {
 			return "; it belongs " + home.where

@@ -50,6 +50,9 @@ type Task struct {
 	Thinking string   `json:"thinking,omitzero"`
 	// Spec is the session's. Run sets its Name and Profile.
 	Spec agent.Spec `json:",embed"`
+	// Automode repeats Prompt until the agent says that it is done. Its own Prompt
+	// is not used.
+	Automode *agent.Automode `json:"automode,omitzero"`
 	// Timeout bounds the agent's work, with its start and any wait for a decision.
 	Timeout time.Duration `json:"timeout,omitzero"`
 	// Verify is a shell command that judges the workspace afterwards.

@@ -137,5 +137,11 @@ func (f *Fleet) resolvePaths(dir string) {
 		t := &f.Tasks[i]
 		t.Spec.Workspace, t.Spec.AddDirs = one(t.Spec.Workspace), all(t.Spec.AddDirs)
 		t.Files, t.Images = all(t.Files), all(t.Images)
+		t.Spec.Skills = slices.Clone(t.Spec.Skills)
+		for i, skill := range t.Spec.Skills {
+			if strings.Contains(skill, "/") {
+				t.Spec.Skills[i] = one(skill)
+			}
+		}
 	}
 }

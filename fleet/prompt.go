@@ -29,6 +29,13 @@ func (t *Task) prompt(simulated bool) (agent.Prompt, error) {
 	return prompt, nil
 }
 
+// run is the task's auto-mode run.
+func (t *Task) run(prompt string) agent.Automode {
+	run := *t.Automode
+	run.Prompt = prompt
+	return run
+}
+
 func readImage(path string) (agent.Image, error) {
 	info, err := os.Stat(path)
 	if err != nil {

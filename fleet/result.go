@@ -15,7 +15,7 @@ const (
 	OutcomeCompleted Outcome = "completed" // the agent finished, and the verifier, if any, said yes
 	OutcomeFailed    Outcome = "failed"    // the verifier said no
 	OutcomeError     Outcome = "error"     // a fault of the provider, the CLI, the verifier or the host
-	OutcomeTimeout   Outcome = "timeout"   // the agent ran out of time
+	OutcomeTimeout   Outcome = "timeout"   // the agent ran out of time, or reached a limit with no verifier to ask
 	OutcomeCancelled Outcome = "cancelled" // the run was ended first
 )
 

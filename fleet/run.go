@@ -121,7 +121,7 @@ func (r *runner) probe(ctx context.Context) error {
 	s, err := r.rt.Start(ctx, agent.Spec{Name: "start-up check", Profile: r.profile, Recovery: agent.Recovery{MaxRestarts: 2}})
 	switch {
 	case err == nil:
-		return s.Delete(context.WithoutCancel(ctx))
+		return s.Discard(context.WithoutCancel(ctx))
 	case ctx.Err() != nil:
 		return nil
 	}
@@ -132,7 +132,7 @@ func (r *runner) runAll(ctx context.Context) []Result {
 	tasks := r.fleet.Tasks
 	results, folders := make([]Result, len(tasks)), make([]string, len(tasks))
 	for i := range tasks {
-		if dir := tasks[i].Spec.Workspace; dir != "" {
+		if dir := tasks[i].Spec.Workspace; dir != "" && tasks[i].Spec.Isolation == agent.InPlace {
 			folders[i] = realPath(dir)
 		}
 	}

@@ -19,7 +19,6 @@ type trial struct {
 	*runner
 	task    *Task
 	session *runtime.Session
-	turn    *runtime.Turn
 	result  Result
 }
 
@@ -35,7 +34,9 @@ func (t *trial) run(ctx context.Context) Result {
 	}
 	cancel()
 	// The agent's processes are gone before its work is judged.
-	err = errors.Join(err, t.settle(ctx))
+	if unsettled := t.settle(ctx); unsettled != nil || isLimit(err) && t.task.Verify != "" {
+		err = unsettled
+	}
 	if err == nil && t.task.Verify != "" {
 		t.report(Progress{Task: t.task, Stage: StageVerifying})
 		err = t.verify(ctx)
@@ -44,7 +45,7 @@ func (t *trial) run(ctx context.Context) Result {
 	switch t.result.Err = err; {
 	case err == nil:
 		t.result.Outcome = OutcomeCompleted
-	case errors.Is(err, late):
+	case errors.Is(err, late) || isLimit(err):
 		t.result.Outcome = OutcomeTimeout
 	case errors.Is(err, ErrVerifyFailed):
 		t.result.Outcome = OutcomeFailed
@@ -55,6 +56,11 @@ func (t *trial) run(ctx context.Context) Result {
 	}
 	t.result.Duration = time.Since(began)
 	return t.result
+}
+
+func isLimit(err error) bool {
+	code, _ := errors.AsType[agent.Code](err)
+	return code.IsLimit()
 }
 
 func (t *trial) work(ctx context.Context) error {
@@ -68,13 +74,18 @@ func (t *trial) work(ctx context.Context) error {
 		return err
 	}
 	// A cancelled Send may still queue the turn, whose tokens would go uncounted.
-	if t.turn, err = t.session.Send(context.WithoutCancel(ctx), prompt); err != nil {
+	if t.task.Automode != nil {
+		_, err = t.session.Automode().Start(context.WithoutCancel(ctx), t.task.run(prompt.Text))
+	} else {
+		_, err = t.session.Send(context.WithoutCancel(ctx), prompt)
+	}
+	if err != nil {
 		return err
 	}
 	return t.follow(ctx)
 }
 
-// follow reads the session's events until the turn is over, and any changes
+// follow reads the session's events until the turn or run is over, and any changes
 // under review have been dealt with.
 func (t *trial) follow(ctx context.Context) error {
 	questions := newQuestions(ctx, t)
@@ -113,7 +124,17 @@ func (t *trial) follow(ctx context.Context) error {
 			if e.State == agent.StateParked && e.Fault != nil && !finished {
 				return e.Fault
 			}
+		case agent.RunChanged:
+			if e.Fault != nil {
+				return e.Fault
+			}
+			if finished = e.Status.Done(); e.Status == agent.RunCancelled {
+				return agent.Errorf(agent.ErrInterrupted, "the CLI aborted the run")
+			}
 		case agent.TurnFinished:
+			if t.result.Output = cmp.Or(e.Output, t.result.Output); e.Run != "" {
+				continue
+			}
 			if e.Fault != nil {
 				return e.Fault
 			}
@@ -145,10 +166,5 @@ func (t *trial) settle(ctx context.Context) error {
 		return err
 	}
 	t.result.SavedSession, t.result.Workspace, t.result.Restarts, t.result.Tokens = info.SavedSession, info.Workspace, info.Restarts, info.Tokens
-	if t.turn == nil {
-		return nil
-	}
-	turn, err := t.turn.Info(ctx)
-	t.result.Output = turn.Output
-	return err
+	return nil
 }

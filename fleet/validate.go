@@ -52,6 +52,7 @@ func (f *Fleet) Validate() error {
 			ids[id] = t
 		}
 		c.prompt(t, imageSizes)
+		c.automode(t)
 		c.session(t.Spec)
 		c.commands(t)
 	}
@@ -115,6 +116,18 @@ func (c checker) prompt(t *Task, imageSizes map[string]int) {
 	}
 }
 
+func (c checker) automode(t *Task) {
+	if t.Automode == nil {
+		return
+	}
+	if len(t.Files)+len(t.Images)+len(t.Thinking) > 0 || t.Spec.ReviewChanges {
+		c.check("automode", "", errors.New("it does not go with files, images, thinking or review_changes"))
+	}
+	if strings.TrimSpace(t.Prompt) != "" {
+		c.check("automode", "", t.run(t.Prompt).Validate())
+	}
+}
+
 func (c checker) explainPath(err error) error {
 	if errors.Is(err, os.ErrNotExist) && c.origin.file != "" {
 		return fmt.Errorf("%w; relative paths start at the fleet file's folder", err)
@@ -129,6 +142,18 @@ func (c checker) session(spec agent.Spec) {
 	for _, dir := range spec.AddDirs {
 		c.check("add_dirs", "", c.explainPath(checkFolder(dir)))
 	}
+	for _, skill := range spec.Skills {
+		if strings.Contains(skill, "/") {
+			_, err := os.Stat(skill)
+			c.check("skills", "", c.explainPath(err))
+		}
+	}
+	c.check("isolation", "", agent.Spec{Workspace: spec.Workspace, Isolation: spec.Isolation}.Validate())
+	if spec.Isolation != agent.Worktree {
+		c.check("revision", "", agent.Spec{Revision: spec.Revision}.Validate())
+	}
+	c.check("mcp_servers", "", agent.Spec{MCPServers: spec.MCPServers}.Validate())
+	c.check("budgets", "", agent.Spec{Budgets: spec.Budgets}.Validate())
 	c.check("model", "", agent.Spec{Model: spec.Model}.Validate())
 	c.check("recovery", "", agent.Spec{Recovery: spec.Recovery}.Validate())
 	prompts := agent.Spec{SystemPrompt: spec.SystemPrompt, AppendSystemPrompt: spec.AppendSystemPrompt}
