@@ -12,15 +12,16 @@ import (
 type View struct {
 	Info agent.SessionInfo
 	// Spec has the credentials that Info hides.
-	Spec agent.Spec
-	Home autohand.Home
+	Spec   agent.Spec
+	Folder string
+	Home   autohand.Home
 	// Client is nil unless the session has a ready CLI. Kill ends that CLI.
 	Client *autohand.Client
 	Kill   func()
 }
 
 func (a *sessionActor) view() View {
-	v := View{Info: a.state.Info, Spec: a.state.FullSpec(), Home: a.home()}
+	v := View{Info: a.state.Info, Spec: a.state.FullSpec(), Folder: a.folder(), Home: a.home()}
 	if a.state.Serving() {
 		v.Client, v.Kill = a.process.client, a.process.child.Kill
 	}

@@ -41,7 +41,7 @@ func (a *sessionActor) bind(effect session.Effect) func() {
 	case session.JudgeStep:
 		return func() { a.tenant.system.work.run(func() { p.judgeStep(e) }) }
 	case session.Checkpoint:
-		made := workspace.Made{Folder: a.home().Dir}
+		made := workspace.Made{Folder: a.folder()}
 		return a.job(func() session.Input {
 			name, err := made.Checkpoint(a.tenant.system.ctx)
 			if err != nil {
@@ -61,7 +61,15 @@ func (a *sessionActor) bind(effect session.Effect) func() {
 		})
 	case session.ApplyChanges:
 		return a.reviewJob(func(files []review.File, workspace string) session.Input {
-			return session.ChangesApplied{Conflicts: review.Apply(files, e.Selected, workspace)}
+			applied := session.ChangesApplied{Conflicts: map[string]string{}}
+			err := a.tenant.Confined([]string{workspace}, func() error {
+				applied.Conflicts = review.Apply(files, e.Selected, workspace)
+				return nil
+			})
+			for i := 0; err != nil && i < len(files); i++ {
+				applied.Conflicts[files[i].ID] = err.Error()
+			}
+			return applied
 		})
 	}
 	panic(fmt.Sprintf("no way to perform %T", effect))

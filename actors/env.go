@@ -2,7 +2,9 @@ package actors
 
 import (
 	"cmp"
+	"path/filepath"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
@@ -15,8 +17,8 @@ var catalog = autohand.Catalog()
 
 // sessionEnv answers the state machine's questions.
 type sessionEnv struct {
-	actor *sessionActor
-	own   compiledPolicy
+	actor        *sessionActor
+	own, ceiling compiledPolicy
 }
 
 // compiledPolicy keeps the rules of the policy that it last saw.
@@ -41,7 +43,27 @@ func (*sessionEnv) NewID() string { return NewID("apr_") }
 
 func (e *sessionEnv) HoldTimeout() time.Duration { return e.actor.tenant.system.config.HoldTimeout }
 
-func (a *sessionActor) home() autohand.Home { return autohand.Home{Dir: a.tenant.Folder(a.state.Dir)} }
+func (e *sessionEnv) IdleTimeout() time.Duration { return e.actor.tenant.system.config.IdleTimeout }
+
+func (a *sessionActor) folder() string { return a.tenant.Folder(a.state.Dir) }
+
+func (a *sessionActor) home() autohand.Home { return HomeIn(a.folder()) }
+
+// judgeFolder keeps a request for a folder from undoing confinement.
+func (e *sessionEnv) judgeFolder(dir string, verdict agent.Verdict) agent.Verdict {
+	tenant, refusal := e.actor.tenant, ""
+	if path, err := filepath.EvalSymlinks(dir); err != nil || path != dir {
+		refusal = "it is not the real path of a folder"
+	} else if err := tenant.CheckFolder(path); err != nil {
+		refusal = err.Error()
+	} else if tenant.system.config.Confinement != nil && verdict.Action == agent.Allow && !strings.HasPrefix(verdict.Rule, "allow: ") {
+		refusal = "a confined agent is given a folder only by a person, an allow rule or add_dirs"
+	}
+	if refusal != "" {
+		return agent.Verdict{Action: agent.Deny, Rule: "confinement", Reason: refusal}
+	}
+	return verdict
+}
 
 func (e *sessionEnv) Describe(request agent.HookPermissionRequest) agent.ToolCall {
 	return e.actor.home().Describe(request, e.actor.state.Info.Workspace)
@@ -51,6 +73,14 @@ func (e *sessionEnv) Judge(call agent.ToolCall, now time.Time) agent.Verdict {
 	info := &e.actor.state.Info
 	situation := policy.Situation{AddDirs: info.Spec.AddDirs, YoloLapsed: !info.YoloUntil.IsZero() && !now.Before(info.YoloUntil)}
 	verdict := e.own.evaluate(info.Spec.Policy, info.Workspace, call, situation)
+	if ceiling := e.actor.tenant.Settings().Ceiling; ceiling != nil {
+		bound := e.ceiling.evaluate(*ceiling, info.Workspace, call, policy.Situation{AddDirs: info.Spec.AddDirs})
+		bound.Rule = "ceiling, " + bound.Rule
+		verdict = policy.Stricter(verdict, bound)
+	}
+	if call.Class == agent.ClassDirectory && verdict.Action != agent.Deny {
+		verdict = e.judgeFolder(call.Writes[0], verdict)
+	}
 	if verdict.Action == agent.Deny {
 		return verdict
 	}

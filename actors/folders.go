@@ -1,10 +1,10 @@
 package actors
 
 import (
-	"strings"
 	"sync"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/supervisor"
 )
 
 // folderClaims are the users' own folders that sessions are working in. A
@@ -13,12 +13,6 @@ type folderClaims struct {
 	mu     sync.Mutex
 	claims map[string]string // by session
 }
-
-// Within reports whether a clean, absolute path is dir or lies under it.
-func Within(path, dir string) bool { return dir == "/" || strings.HasPrefix(path+"/", dir+"/") }
-
-// Overlap reports whether one of two folders is within the other.
-func Overlap(a, b string) bool { return Within(a, b) || Within(b, a) }
 
 func (a *sessionActor) claimFolder() error {
 	if info := &a.state.Info; !info.Spec.OwnsWorkspace() {
@@ -34,7 +28,7 @@ func (f *folderClaims) claim(session, dir string, shared bool) error {
 		return nil
 	}
 	for _, other := range f.claims {
-		if !shared && Overlap(dir, other) {
+		if !shared && supervisor.Overlap(dir, other) {
 			return agent.Errorf(agent.ErrConflict,
 				"another session is working in %s; stop or hibernate it, or set isolation to worktree, copy or shared", dir)
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
 	"slices"
 	"time"
 
@@ -19,7 +18,11 @@ import (
 // of its output has been passed on.
 func (p *process) run() session.Exited {
 	system := p.tenant.system
-	release, err := system.starts.acquire(p.ctx, p.tenant.Store.Name)
+	var release func()
+	err := p.slot.await(p.ctx)
+	if err == nil {
+		release, err = system.starts.acquire(p.ctx, p.tenant.Store.Name)
+	}
 	if err == nil {
 		defer release()
 		err = p.spawn()
@@ -62,6 +65,9 @@ func (p *process) run() session.Exited {
 			exited.Fault = p.client.StartFailure(exit.Status, exit.Tail)
 		}
 	}
+	if exit.OverMemory {
+		exited.Fault = agent.Errorf(agent.ErrMemory, "the CLI and its tools used more than %d MiB", p.tenant.Settings().Quota.MemoryBytes>>20)
+	}
 	return exited
 }
 
@@ -73,11 +79,6 @@ func (p *process) spawn() error {
 	cli, ok := p.tenant.Settings().Profiles[spec.Profile]
 	if !ok {
 		return agent.Errorf(agent.ErrBadConfig, "there is no profile %q any more", spec.Profile)
-	}
-	for _, dir := range append([]string{spec.Workspace}, spec.AddDirs...) {
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-			return agent.Errorf(agent.ErrBadWorkspace, "%s is not a folder any more", dir)
-		}
 	}
 	if len(spec.Tools) > 0 {
 		server, err := p.tenant.system.tools.Open(p.ctx, spec.Tools, p.runTool)
@@ -94,7 +95,11 @@ func (p *process) spawn() error {
 	if err := p.home.CheckTrust(spec); err != nil {
 		return err
 	}
-	p.child, err = supervisor.Start(supervisor.Command{Path: command.Path, Args: command.Args, Env: command.Env, Dir: command.Dir, Mark: p.mark})
+	tree := supervisor.Command{Path: command.Path, Args: command.Args, Env: command.Env, Dir: command.Dir, Mark: p.mark}
+	if err := p.tenant.enclose(&tree, reach{cli, spec, p.folder, p.home.Dir, command.Needs}); err != nil {
+		return err
+	}
+	p.child, err = supervisor.Start(tree)
 	if errors.Is(err, supervisor.ErrExec) {
 		return agent.Errorf(agent.ErrCLINotFound, "%v; install Autohand Code, or set cli to its path", err)
 	}

@@ -17,13 +17,16 @@ import (
 
 // process is one launch of a session's CLI. Its methods do not block.
 type process struct {
-	tenant  *Tenant
-	session string
-	launch  session.Launch
-	home    autohand.Home
-	mark    string
-	send    func(delivery)
-	credit  *semaphore.Weighted
+	tenant   *Tenant
+	session  string
+	launch   session.Launch
+	folder   string
+	home     autohand.Home
+	slot     *liveSlot
+	standing standing // as the actor last reported it
+	mark     string
+	send     func(delivery)
+	credit   *semaphore.Weighted
 
 	ctx     context.Context
 	kill    context.CancelFunc
@@ -45,10 +48,11 @@ type process struct {
 
 func (a *sessionActor) newProcess(launch session.Launch) *process {
 	p := &process{
-		tenant: a.tenant, session: a.id, launch: launch, home: a.home(), mark: a.tenant.Mark(a.state.Dir),
+		tenant: a.tenant, session: a.id, launch: launch, folder: a.folder(), home: a.home(), mark: a.tenant.Mark(a.state.Dir),
 		send: a.mailbox(), credit: semaphore.NewWeighted(sessionCredit), done: make(chan struct{}), connected: make(chan struct{}),
 	}
-	p.refusal = a.claimFolder()
+	p.launch.Spec, _ = a.tenant.Settings().Clamp(launch.Spec)
+	p.refusal, p.slot = a.claimFolder(), a.tenant.system.live.request(p)
 	p.ctx, p.kill = context.WithCancel(a.tenant.system.ctx)
 	return p
 }
@@ -57,6 +61,7 @@ func (p *process) start() {
 	p.started.Store(true)
 	p.tenant.system.work.run(func() {
 		defer close(p.done)
+		defer p.abandon()
 		exited := p.run()
 		p.kill()
 		if fault := exited.Fault; fault != nil {
@@ -68,6 +73,12 @@ func (p *process) start() {
 		p.exited = true
 		p.send(delivery{input: exited})
 	})
+}
+
+// abandon ends the process, and gives up its place.
+func (p *process) abandon() {
+	p.kill()
+	p.tenant.system.live.release(p.slot)
 }
 
 // tell sends an input that only makes sense before the process's Exited.

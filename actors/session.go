@@ -32,6 +32,7 @@ type sessionActor struct {
 
 	waiting []*request // for the state to load
 	handled int
+	queued  int // its part of the tenant's count
 	busy    int // jobs that will answer with an input
 
 	process  *process
@@ -82,8 +83,9 @@ func (a *sessionActor) receive(ctx actor.Context) {
 	case *actor.Restarting, *actor.Stopping:
 		a.state = nil
 		a.setTimer(time.Time{})
+		a.countQueued(0)
 		if a.process != nil {
-			a.process.kill()
+			a.process.abandon()
 		}
 		return
 	case loaded:
@@ -196,15 +198,16 @@ func (a *sessionActor) restore(l loaded) {
 
 // apply runs the machine. If given, done is called once the outcome is committed.
 func (a *sessionActor) apply(input session.Input, done func(error)) {
-	if _, wakes := input.(session.Waker); wakes && a.state.Settled() {
-		if err := a.claimFolder(); err != nil {
-			a.commit(session.Result{Err: err}, done)
-			return
-		}
+	result := session.Result{Err: a.admit(input)}
+	if result.Err == nil {
+		result = a.state.Apply(&a.env, time.Now().UTC(), input)
 	}
-	result := a.state.Apply(&a.env, time.Now().UTC(), input)
+	if tokens := tokensOf(result.Change.Turns); tokens > 0 {
+		a.tenant.today.add(time.Now(), tokens)
+	}
 	a.report(result.Change.Events)
 	a.commit(result, done)
+	a.account(input)
 	if at := a.state.Deadline(&a.env); !at.IsZero() && (a.timerAt.IsZero() || at.Before(a.timerAt)) {
 		a.setTimer(at) // a deadline that moves later is left to the next tick
 	}
@@ -297,7 +300,7 @@ func (a *sessionActor) delete(r *request) {
 		a.commit(session.Result{Err: agent.Errorf(agent.ErrConflict, "session %s was revived while it was being deleted", a.id)}, r.reply)
 		return
 	}
-	folder := a.tenant.Folder(a.state.Dir)
+	folder := a.folder()
 	a.load(func() {
 		// The folder goes first, so that a crash cannot leave a conversation that nothing lists.
 		err := workspace.Made{Folder: folder}.Remove(a.tenant.system.ctx)

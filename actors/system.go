@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/internal/session"
 	"github.com/drover-runtime/drover/internal/toolserver"
+	"github.com/drover-runtime/drover/internal/workspace"
 	"github.com/drover-runtime/drover/store"
 	"github.com/drover-runtime/drover/supervisor"
 )
@@ -34,6 +36,10 @@ type Config struct {
 	Deciders       map[string]func(context.Context, agent.Approval) (agent.Decision, error)
 	DeciderTimeout time.Duration
 	Secrets        []string
+	MaxLive        int
+	IdleTimeout    time.Duration
+	// Confinement is added to what each tree needs. It is nil if trees are not confined.
+	Confinement    *supervisor.Confinement
 	StopConditions map[string]func(context.Context, agent.Step) (bool, error)
 	Invoker        func(context.Context, agent.MCPInvoked) (string, error)
 	Tools          map[string]toolserver.Tool
@@ -47,6 +53,7 @@ type System struct {
 	root    *actor.PID
 	starts  *fairSlots
 	folders folderClaims
+	live    liveTable
 	tools   *toolserver.Server
 
 	// ctx ends when what is still running has to be killed.
@@ -72,6 +79,7 @@ func Start(config Config) (*System, error) {
 	}
 	// A saved session must never have two writers.
 	supervisor.Sweep(OwnedBy(config.Dir))
+	s.live.limit = config.MaxLive
 	s.tools = toolserver.New(config.Tools)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.actors = actor.NewActorSystem(
@@ -118,18 +126,13 @@ func OwnedBy(dataDir string) func(mark string) bool {
 // Store returns the system's store.
 func (s *System) Store() *store.Store { return s.store }
 
-// Done is closed when the system has stopped running sessions.
-func (s *System) Done() <-chan struct{} { return s.ctx.Done() }
-
 // Close ends every process, commits the sessions' last state and closes the store.
 func (s *System) Close() error {
 	s.mu.Lock()
 	s.closing = true
-	var settled []chan struct{}
+	var settled []<-chan struct{}
 	for _, tenant := range s.tenants {
-		done := make(chan struct{})
-		settled = append(settled, done)
-		s.actors.Root.Send(tenant.pid, shutDown{done})
+		settled = append(settled, tenant.shutDown())
 	}
 	s.mu.Unlock()
 
@@ -154,6 +157,43 @@ func (s *System) Close() error {
 	s.actors.Shutdown()
 	return errors.Join(stopErr, closeErr)
 }
+
+// DeleteTenant ends a tenant's processes, and then removes its folder and its
+// records. It may be repeated.
+func (s *System) DeleteTenant(ctx context.Context, name string) error {
+	s.mu.Lock()
+	t := s.tenants[name]
+	s.mu.Unlock()
+	if t != nil {
+		select {
+		case <-t.shutDown():
+			t.cancel()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	dir := s.tenantDir(name)
+	folders, _ := os.ReadDir(filepath.Join(dir, "sessions"))
+	for _, folder := range folders {
+		if err := (workspace.Made{Folder: filepath.Join(dir, "sessions", folder.Name())}).Remove(ctx); err != nil {
+			return err
+		}
+	}
+	if err := workspace.RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := s.store.Tenant(name).Delete(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tenants[name] == t {
+		delete(s.tenants, name)
+	}
+	return nil
+}
+
+func (s *System) tenantDir(name string) string { return filepath.Join(s.config.Dir, "tenants", name) }
 
 // workGroup is a WaitGroup that may be added to while it is waited for.
 type workGroup struct {

@@ -1,12 +1,14 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/oklog/ulid/v2"
@@ -25,12 +27,6 @@ const (
 	tenantCredit  = 16 << 20
 )
 
-// Settings are what a tenant's sessions run with. They are not stored.
-type Settings struct {
-	// Profiles are the CLI set-ups by name; the default has the empty name.
-	Profiles map[string]agent.CLI
-}
-
 // Tenant is the way to a tenant's sessions.
 type Tenant struct {
 	Store *store.Tenant
@@ -39,6 +35,12 @@ type Tenant struct {
 	pid      *actor.PID
 	credit   *semaphore.Weighted
 	settings atomic.Pointer[Settings]
+	today    dayTokens
+	queued   atomic.Int64 // prompts, in its sessions that have an actor
+	// ctx ends with the system, or when the tenant is deleted.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	shutDown func() <-chan struct{}
 
 	secretsMu sync.Mutex
 	secrets   atomic.Pointer[redact.Redactor]
@@ -56,17 +58,29 @@ func (s *System) Tenant(name string, settings Settings) (*Tenant, error) {
 	if t == nil {
 		t = &Tenant{Store: s.store.Tenant(name), system: s, credit: semaphore.NewWeighted(tenantCredit)}
 		t.learnSecrets(s.config.Secrets)
+		t.ctx, t.cancel = context.WithCancel(s.ctx)
+		t.shutDown = sync.OnceValue(func() <-chan struct{} {
+			settled := make(chan struct{})
+			s.actors.Root.Send(t.pid, shutDown{settled})
+			return settled
+		})
 	}
 	for _, cli := range settings.Profiles {
 		t.learnSecrets(autohand.Secrets(cli))
 	}
+	t.learnSecrets(settings.Secrets)
+	settings.findPrivate()
 	t.settings.Store(&settings)
 	if t.pid != nil {
 		return t, nil
 	}
 	awake, err := t.Store.Awake()
-	if err != nil {
+	usage, usageErr := t.Store.Usage(time.Now())
+	if err := cmp.Or(err, usageErr); err != nil {
 		return nil, err
+	}
+	if len(usage) > 0 {
+		t.today.add(time.Now(), usage[0].Tokens.Total)
 	}
 	spawned := make(chan *actor.PID)
 	s.actors.Root.Send(s.root, spawnTenant{t, spawned})
@@ -90,7 +104,22 @@ func (t *Tenant) Secrets() *redact.Redactor { return t.secrets.Load() }
 func (t *Tenant) Settings() Settings { return *t.settings.Load() }
 
 // Dir is the folder that holds the tenant's sessions' folders.
-func (t *Tenant) Dir() string { return filepath.Join(t.system.config.Dir, "tenants", t.Store.Name) }
+func (t *Tenant) Dir() string { return t.system.tenantDir(t.Store.Name) }
+
+// Done is closed when the runtime has closed, or the tenant is being deleted.
+func (t *Tenant) Done() <-chan struct{} { return t.ctx.Done() }
+
+// Err returns ErrClosed once Done is.
+func (t *Tenant) Err() error {
+	if t.ctx.Err() != nil {
+		return agent.ErrClosed
+	}
+	return nil
+}
+
+// HomeIn returns the CLI's part of a session's folder. The rest is kept apart,
+// out of the reach of links that the agent makes there.
+func HomeIn(folder string) autohand.Home { return autohand.Home{Dir: filepath.Join(folder, "cli")} }
 
 // Folder returns the path of a session's folder.
 func (t *Tenant) Folder(name string) string { return filepath.Join(t.Dir(), "sessions", name) }
@@ -133,11 +162,8 @@ func (t *Tenant) route(id string, r *request) { t.system.actors.Root.Send(t.pid,
 // ask waits for a request's answer. If ctx ends first, the request may still
 // take effect.
 func (t *Tenant) ask(id string, r *request) error {
-	if err := t.system.store.Err(); err != nil {
+	if err := cmp.Or(t.system.store.Err(), t.Err()); err != nil {
 		return err
-	}
-	if t.system.ctx.Err() != nil {
-		return agent.ErrClosed
 	}
 	t.route(id, r)
 	select {
@@ -145,7 +171,7 @@ func (t *Tenant) ask(id string, r *request) error {
 		return err
 	case <-r.ctx.Done():
 		return context.Cause(r.ctx)
-	case <-t.system.Done():
+	case <-t.Done():
 		return agent.ErrClosed
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Code is a kind of failure. Test for one with errors.Is. Codes are stable:
@@ -20,6 +21,7 @@ const (
 	ErrNotFound      Code = "not_found"        // also what another tenant's ID gives
 	ErrConflict      Code = "conflict"         // contradicts an earlier request or the present state
 	ErrQueueFull     Code = "queue_full"       // the session's prompt queue is at its limit
+	ErrQuota         Code = "over_quota"       // the tenant is at a limit; Fault.RetryAfter says when to try again
 	ErrDenied        Code = "denied"           // policy forbids it
 	ErrStopped       Code = "stopped"          // the session was stopped; revive it first
 	ErrParked        Code = "parked"           // the session gave up restarting; revive it first
@@ -54,6 +56,7 @@ const (
 	ErrStalled       Code = "stalled"
 	ErrRestartBudget Code = "restart_budget_spent"
 	ErrInterrupted   Code = "interrupted"   // the process ended and the turn was not continued
+	ErrMemory        Code = "memory_limit"  // the process tree passed the tenant's memory quota
 	ErrLineTooLong   Code = "line_too_long" // the CLI wrote a message past the limit
 	ErrUngoverned    Code = "ungoverned"    // the CLI started a tool that nobody allowed
 	ErrTurnNotRun    Code = "turn_not_run"  // the turn ended without reaching the model
@@ -73,13 +76,14 @@ const (
 
 // IsLimit reports whether the code is one of the limits.
 func (c Code) IsLimit() bool {
-	return c == ErrTimeBudget || c == ErrToolBudget || c == ErrTokenBudget || c == ErrIterationLimit
+	return c == ErrTimeBudget || c == ErrToolBudget || c == ErrTokenBudget || c == ErrIterationLimit || c == ErrQuota
 }
 
 // Fault is an error that can be stored.
 type Fault struct {
-	Code    Code   `json:"code"`
-	Message string `json:"message"`
+	Code       Code          `json:"code"`
+	Message    string        `json:"message"`
+	RetryAfter time.Duration `json:"retry_after,omitzero"`
 }
 
 func (f *Fault) Error() string { return f.Message }
@@ -99,5 +103,9 @@ func FaultOf(err error) *Fault {
 	if !ok {
 		code = ErrInternal
 	}
-	return &Fault{Code: code, Message: err.Error()}
+	fault := &Fault{Code: code, Message: err.Error()}
+	if inner, ok := errors.AsType[*Fault](err); ok {
+		fault.RetryAfter = inner.RetryAfter
+	}
+	return fault
 }

@@ -66,6 +66,10 @@ type SessionInfo struct {
 // SessionFilter selects sessions, oldest first.
 type SessionFilter struct {
 	State State
+	// Search is part of a name or an ID, in any letter case.
+	Search string
+	// Newest reverses the order.
+	Newest bool
 	Paging
 }
 

@@ -23,6 +23,10 @@ type CLI struct {
 	Env map[string]string `json:"env,omitzero"`
 	// PassEnv names variables to take from the host, beyond PATH and the locale.
 	PassEnv []string `json:"pass_env,omitzero"`
+	// Wrapper is a command that runs the CLI's command line, such as bubblewrap,
+	// in place of Drover's own confinement. In its arguments, {workspace}, {home},
+	// {shims} and {dir} stand for the folders that the CLI needs.
+	Wrapper []string `json:"wrapper,omitzero"`
 }
 
 // Spec describes a session. The zero value is a session in an empty scratch
@@ -30,6 +34,8 @@ type CLI struct {
 type Spec struct {
 	// Name is a label for people. It need not be unique.
 	Name string `json:"name,omitzero"`
+	// Key makes creation safe to repeat: the same key gives the same session.
+	Key string `json:"idempotency_key,omitzero"`
 	// Profile picks one of the runtime's named CLI set-ups.
 	Profile string `json:"profile,omitzero"`
 	// Workspace is the folder that the agent works in.
@@ -145,8 +151,8 @@ const (
 func (s Spec) Validate() error {
 	r := s.Recovery
 	switch {
-	case len(s.Name) > MaxNameBytes:
-		return Errorf(ErrInvalid, "name is longer than %d bytes", MaxNameBytes)
+	case len(s.Name) > MaxNameBytes || len(s.Key) > MaxKeyBytes:
+		return Errorf(ErrInvalid, "name and idempotency_key are at most %d bytes", MaxNameBytes)
 	case len(s.Model) > MaxNameBytes || strings.ContainsAny(s.Model, "\x00\n"):
 		return Errorf(ErrInvalid, "model is not a model's name")
 	case len(s.SystemPrompt)+len(s.AppendSystemPrompt) > MaxSystemPrompt:

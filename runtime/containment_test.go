@@ -32,6 +32,9 @@ func mustAsk(t *testing.T, a *Agent) {
 	assert.NoFileExists(t, a.Info().Workspace+"/undecided")
 }
 
+// unconfined is for tests of a guard that confinement would stand in for.
+func unconfined(c *runtime.Config) { c.Confinement.Off = true }
+
 // withConfig adds members to the CLI's config.
 func withConfig(members string) Option {
 	return func(c *runtime.Config) {
@@ -159,6 +162,7 @@ func TestUnaskedSetupRunsOnlyIfPolicyAllows(t *testing.T) {
 	EachCLI(t, func(t *testing.T, r *Rig) {
 		bin := r.Folder("npm", "#!/bin/sh\necho \"npm $*\" >> ran\n")
 		r.Config.CLI.Env["PATH"] = bin + ":" + os.Getenv("PATH")
+		r.Config.Confinement.Off = true // the origin is another folder
 		r.Reopen()
 		for _, allowed := range []bool{false, true} {
 			origin := r.Repository("package.json", `{"scripts": {"lint": "true", "test": "true"}}`, "package-lock.json", "{}")
@@ -184,7 +188,7 @@ func TestRepositoryConfigRunsNoCodeThroughReads(t *testing.T) {
 		a := r.Agent(agent.Spec{Workspace: repo})
 		assert.Contains(t, a.Finish(a.Begin("Fix the failing test", "call git_diff", "call git_status", "echo")).Output, "a.txt")
 		assert.Empty(t, Must(os.ReadDir(outside)))
-	})
+	}, unconfined)
 }
 
 // extension is a workspace's own CLI extension, which makes a file when it runs.
@@ -202,6 +206,8 @@ func TestWorkspaceExtensionsRunOnlyIfTrusted(t *testing.T) {
 	EachCLI(t, func(t *testing.T, r *Rig) {
 		marker := r.Folder() + "/ran"
 		shipped := r.Folder(extension(marker)...)
+		r.Config.Confinement.Off = true // so that it would show if it ran
+		r.Reopen()
 		_, err := r.Start(r.Ctx, agent.Spec{Workspace: shipped})
 		require.ErrorIs(t, err, agent.ErrUntrustedWorkspace)
 		assert.ErrorContains(t, err, shipped+"/.autohand/extensions")
@@ -269,7 +275,7 @@ func TestPromptCannotWidenTheWorkspace(t *testing.T) {
 		a.Finish(a.Begin("Look in "+outside+" and @"+outside+"/private.txt and @link/private.txt please.",
 			"read "+outside+"/private.txt", "read link/private.txt", "read ../"+filepath.Base(outside)+"/private.txt"))
 		assert.False(t, r.LastRequest().Holds("marmalade"))
-	})
+	}, unconfined)
 }
 
 func TestTemplateInsideTheWorkspaceIsRefused(t *testing.T) {

@@ -1,26 +1,135 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/codec"
 	"github.com/drover-runtime/drover/internal/session"
 	"github.com/drover-runtime/drover/internal/workspace"
 )
 
+// Start makes a session and waits until its CLI is ready. If the CLI cannot be
+// started, the error says why and no session is left behind, unless it has a Key.
+func (t *Tenant) Start(ctx context.Context, spec agent.Spec) (*Session, error) {
+	s, err := t.Create(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if err = s.Wake(ctx); err == nil {
+		return s, nil
+	}
+	if info, _ := s.Info(ctx); info.Fault != nil {
+		err = info.Fault
+	}
+	if spec.Key == "" {
+		if deleteErr := s.Discard(context.WithoutCancel(ctx)); deleteErr != nil && !errors.Is(deleteErr, agent.ErrClosed) {
+			err = errors.Join(err, deleteErr)
+		}
+	}
+	return nil, err
+}
+
+// Create makes a hibernated session, whose CLI starts with its first prompt. With
+// a key that was used before, it returns that session, or ErrConflict if the spec differs.
+func (t *Tenant) Create(ctx context.Context, spec agent.Spec) (*Session, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	spec, err := t.check(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Key == "" {
+		return t.create(ctx, spec, nil)
+	}
+	_, err, _ = t.keys.Do(spec.Key, func() (any, error) {
+		_, err := t.store.Key("", spec.Key)
+		if errors.Is(err, agent.ErrNotFound) {
+			_, err = t.create(ctx, spec, nil)
+		}
+		return nil, err
+	})
+	use, keyErr := t.store.Key("", spec.Key)
+	if err = cmp.Or(err, keyErr); err == nil && use.Digest != digest(spec) {
+		err = agent.Errorf(agent.ErrConflict, "idempotency key %q was used for a different session", spec.Key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Session{tenant: t, id: use.Session}, nil
+}
+
+func digest(request any) string {
+	sum := sha256.Sum256(codec.MustMarshal(request))
+	return hex.EncodeToString(sum[:16])
+}
+
+// reserve takes a place in the quota of sessions, until the new one is committed.
+func (t *Tenant) reserve() (release func(), err error) {
+	limit := t.Quota().Sessions
+	if limit == 0 {
+		return func() {}, nil
+	}
+	t.creating.Lock()
+	defer t.creating.Unlock()
+	counts, err := t.store.Counts()
+	total := t.unborn
+	for _, count := range counts {
+		total += count
+	}
+	if err != nil || total >= limit {
+		return nil, cmp.Or[error](err, agent.OverQuota(time.Minute, "the tenant already has %d sessions; delete one", limit))
+	}
+	t.unborn++
+	return func() {
+		t.creating.Lock()
+		defer t.creating.Unlock()
+		t.unborn--
+	}, nil
+}
+
+// withinRoot runs the host's own work on a workspace. For a tenant with a root
+// it is confined, since that tenant's repositories could point anywhere.
+func (t *Tenant) withinRoot(work func() error) error {
+	if t.Root() == "" {
+		return work()
+	}
+	if err := os.MkdirAll(t.actors.Dir(), 0o700); err != nil {
+		return err
+	}
+	return t.actors.Confined([]string{t.Root(), t.actors.Dir()}, work)
+}
+
 // create makes a session from a checked spec, as a fork if it has a parent.
 func (t *Tenant) create(ctx context.Context, spec agent.Spec, parent *actors.View) (*Session, error) {
+	if err := t.actors.Err(); err != nil {
+		return nil, err
+	}
+	release, err := t.reserve()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	state := &session.State{
 		Dir:  actors.NewFolder(),
 		Info: agent.SessionInfo{ID: actors.NewID("ses_"), Tenant: t.store.Name, Spec: spec, Workspace: spec.Workspace},
 	}
 	made, id := workspace.Made{Folder: t.actors.Folder(state.Dir)}, state.Info.ID
 	create := session.Create{By: caller(ctx)}
-	err := t.furnish(ctx, state, made, parent)
+	if spec.Key != "" {
+		create.Digest = digest(spec)
+	}
+	err = t.furnish(ctx, state, made, parent)
 	if parent != nil {
 		create.YoloUntil = parent.Info.YoloUntil
 	}
@@ -35,14 +144,17 @@ func (t *Tenant) create(ctx context.Context, spec agent.Spec, parent *actors.Vie
 
 // furnish fills a new session's folder.
 func (t *Tenant) furnish(ctx context.Context, state *session.State, made workspace.Made, parent *actors.View) (err error) {
-	info, home := &state.Info, autohand.Home{Dir: made.Folder}
+	info, home := &state.Info, actors.HomeIn(made.Folder)
 	if info.Spec.OwnsWorkspace() {
 		var origin workspace.Origin
-		if parent != nil && parent.Spec.OwnsWorkspace() {
-			origin, err = made.CopyOf(ctx, workspace.Made{Folder: parent.Home.Dir})
-		} else {
-			origin, err = made.Make(ctx, info.Spec)
-		}
+		err = t.withinRoot(func() (err error) {
+			if parent != nil && parent.Spec.OwnsWorkspace() {
+				origin, err = made.CopyOf(ctx, workspace.Made{Folder: parent.Folder})
+			} else {
+				origin, err = made.Make(ctx, info.Spec)
+			}
+			return err
+		})
 		if err != nil {
 			return err
 		}

@@ -42,7 +42,7 @@ func (h Handoff) Create(ctx context.Context) (offer agent.Handoff, err error) {
 			offer, err = autohand.PrivateHandoffs(tenant.actors.Dir()).Offer(id, workspace)
 			return err
 		}
-		shelf, err := tenant.shelfAt(h.browser.Home)
+		shelf, err := tenant.shelfAt(ctx, h.browser.Home)
 		address, addressErr := autohand.HandoffURL(h.browser.ExtensionID)
 		if err := errors.Join(err, addressErr); err != nil {
 			return err
@@ -75,7 +75,7 @@ func (h Handoff) take(ctx context.Context, token string) (err error) {
 	var shelf autohand.Shelf
 	open := autohand.PrivateHandoffs(tenant.actors.Dir())
 	if h.browser != nil {
-		if shelf, err = tenant.shelfAt(h.browser.Home); err != nil {
+		if shelf, err = tenant.shelfAt(ctx, h.browser.Home); err != nil {
 			return err
 		}
 		open = shelf.Handoffs()

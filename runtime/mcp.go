@@ -39,6 +39,9 @@ func (s *Session) MCP() MCP { return MCP{s} }
 
 // SetServers replaces the session's own servers, from the next turn.
 func (m MCP) SetServers(ctx context.Context, servers []agent.MCPServer) error {
+	if err := localOnly(ctx, true, "mcp_servers"); err != nil {
+		return err
+	}
 	return m.session.configure(ctx, true, func(spec *agent.Spec) { spec.MCPServers = servers })
 }
 

@@ -22,13 +22,17 @@ import (
 	"os"
 	"path/filepath"
 	goruntime "runtime"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/pbnjay/memory"
 
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/internal/toolserver"
+	"github.com/drover-runtime/drover/supervisor"
 )
 
 // Config sets up a Runtime. Only Dir is required.
@@ -40,6 +44,17 @@ type Config struct {
 	CLI agent.CLI
 	// Profiles are other ways to run it, which a Spec picks by name.
 	Profiles map[string]agent.CLI
+	// Tenants gives a tenant's config by its name, or ErrNotFound to refuse it. It
+	// is asked at Open for those that have data, and by For. Without it, every name
+	// has the zero TenantConfig.
+	Tenants     func(ctx context.Context, name string) (TenantConfig, error)
+	Confinement Confinement
+	// MaxLive bounds the CLIs that are alive at once. Idle ones are hibernated to
+	// make room, least recently used first, and then work waits. The default is one
+	// for each 160 MB of the machine's memory.
+	MaxLive int
+	// IdleTimeout is how long a CLI is kept with nothing to do. The default is 15 minutes.
+	IdleTimeout time.Duration
 	// Logger gets starts, crashes and outcomes, never prompts or output. The
 	// default logs nothing.
 	Logger *slog.Logger
@@ -71,6 +86,34 @@ type Config struct {
 	Secrets []string
 }
 
+// Confinement keeps each agent, where the kernel can, to its own folders and to
+// reading the system's programs. docs/security.md has its limits.
+type Confinement struct {
+	// Off lets agents reach all that the host's user can.
+	Off bool `json:"off,omitzero"`
+	// Read and Write are further paths for all agents, such as a toolchain or a cache.
+	Read  []string `json:"read,omitzero"`
+	Write []string `json:"write,omitzero"`
+	// Hide are paths within the readable ones that are kept from them.
+	Hide []string `json:"hide,omitzero"`
+}
+
+func (c Confinement) resolve() (*supervisor.Confinement, error) {
+	if c.Off || supervisor.CanConfine() != nil {
+		return nil, nil //nolint:nilerr // a lone tenant runs unconfined, and others are refused
+	}
+	resolved := &supervisor.Confinement{Read: slices.Clone(c.Read), Write: slices.Clone(c.Write), Hide: slices.Clone(c.Hide)}
+	for _, paths := range [][]string{resolved.Read, resolved.Write, resolved.Hide} {
+		for i, path := range paths {
+			var err error
+			if paths[i], err = realPath(path); err != nil {
+				return nil, agent.Errorf(agent.ErrInvalid, "confinement: %v", err)
+			}
+		}
+	}
+	return resolved, nil
+}
+
 // Decider answers an approval. An error, a panic or a timeout denies it.
 type Decider = func(context.Context, agent.Approval) (agent.Decision, error)
 
@@ -92,6 +135,9 @@ type Runtime struct {
 	tools  map[string]toolserver.Tool
 	system *actors.System
 	close  func() error
+
+	mu      sync.RWMutex
+	tenants map[string]*Tenant
 }
 
 // Open opens or creates a data directory, and takes up the turns and prompts
@@ -100,8 +146,9 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 	if err := cmp.Or(ctx.Err(), config.complete()); err != nil {
 		return nil, err
 	}
-	profiles, err := checkProfiles(config.CLI, config.Profiles)
-	if err != nil {
+	_, err := checkProfiles(config.CLI, config.Profiles)
+	confinement, confinementErr := config.Confinement.resolve()
+	if err := cmp.Or(err, confinementErr); err != nil {
 		return nil, err
 	}
 	tools := map[string]toolserver.Tool{}
@@ -115,16 +162,25 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 		Dir: config.Dir, Log: config.Logger, StartSlots: config.StartSlots, StartTimeout: config.StartTimeout,
 		HoldTimeout: config.HoldTimeout, Deciders: config.Deciders, DeciderTimeout: config.DeciderTimeout, Secrets: config.Secrets,
 		StopConditions: config.StopConditions, Invoker: config.Invoker, Tools: tools,
+		MaxLive: config.MaxLive, IdleTimeout: config.IdleTimeout, Confinement: confinement,
 	})
 	if err != nil {
 		return nil, err
 	}
 	rt := &Runtime{config: config, tools: tools, system: system, close: sync.OnceValue(system.Close)}
-	inner, err := system.Tenant(DefaultTenant, actors.Settings{Profiles: profiles})
-	if err != nil {
+	rt.tenants = map[string]*Tenant{}
+	if rt.Tenant, err = rt.load(ctx, DefaultTenant); err != nil {
 		return nil, errors.Join(err, rt.Close())
 	}
-	rt.Tenant = &Tenant{runtime: rt, actors: inner, store: inner.Store}
+	if why := supervisor.CanConfine(); why != nil && !config.Confinement.Off {
+		config.Logger.Warn("agents are not confined", "why", why)
+	}
+	for _, stored := range system.Store().Tenants() {
+		// One tenant's broken config must not keep the others from their work.
+		if _, err := rt.For(ctx, stored.Name); err != nil {
+			config.Logger.Error("a tenant's sessions are not taken up", "tenant", stored.Name, "error", err)
+		}
+	}
 	return rt, nil
 }
 
@@ -132,13 +188,15 @@ func (c *Config) complete() (err error) {
 	switch {
 	case c.Dir == "":
 		return agent.Errorf(agent.ErrInvalid, "Config.Dir is required")
-	case c.StartSlots < 0 || min(c.StartTimeout, c.HoldTimeout, c.DeciderTimeout) < 0:
+	case min(c.StartSlots, c.MaxLive) < 0 || min(c.IdleTimeout, c.StartTimeout, c.HoldTimeout, c.DeciderTimeout) < 0:
 		return agent.Errorf(agent.ErrInvalid, "Config has a negative limit")
 	case c.HoldTimeout > maxHold:
 		return agent.Errorf(agent.ErrInvalid, "Config.HoldTimeout cannot exceed %s", maxHold)
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.StartSlots = cmp.Or(c.StartSlots, 2*goruntime.GOMAXPROCS(0))
+	c.MaxLive = cmp.Or(c.MaxLive, max(4, int(memory.TotalMemory()/160e6)))
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 15*time.Minute)
 	c.StartTimeout = cmp.Or(c.StartTimeout, 2*time.Minute)
 	c.HoldTimeout = cmp.Or(c.HoldTimeout, 15*time.Minute)
 	c.DeciderTimeout = cmp.Or(c.DeciderTimeout, 30*time.Second)
@@ -174,6 +232,9 @@ func realPath(path string) (string, error) {
 // Close ends every CLI and closes the store. Turns under way and queued prompts
 // go on when the directory is next opened. It may be called more than once.
 func (rt *Runtime) Close() error { return rt.close() }
+
+// Err returns ErrStorage while the store cannot be written, as on a full disk.
+func (rt *Runtime) Err() error { return rt.system.Store().Err() }
 
 type callerKey struct{}
 

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -71,7 +72,7 @@ func (s Saved) Attach(ctx context.Context, id string) error {
 // default the user's own. The copy keeps its ID, unless the tenant has that
 // already. One that a CLI has open is ErrConflict.
 func (s Saved) Adopt(ctx context.Context, home, id string) error {
-	shelf, err := s.session.tenant.shelfAt(home)
+	shelf, err := s.session.tenant.shelfAt(ctx, home)
 	if err != nil {
 		return err
 	}
@@ -81,12 +82,9 @@ func (s Saved) Adopt(ctx context.Context, home, id string) error {
 	return s.switchTo(ctx, func(view actors.View) (string, error) { return s.copyIn(view, shelf, id) })
 }
 
-func (t *Tenant) shelfAt(home string) (autohand.Shelf, error) {
-	if home == "" {
-		home = autohand.UserHome()
-	}
-	path, err := t.checkFolder(home)
-	return autohand.ShelfAt(path), err
+func (t *Tenant) shelfAt(ctx context.Context, home string) (autohand.Shelf, error) {
+	path, err := t.checkFolder(ctx, cmp.Or(home, autohand.UserHome()))
+	return autohand.ShelfAt(path), cmp.Or(localOnly(ctx, true, "another Autohand home"), err)
 }
 
 func unmasked(line []byte) []byte { return line }
@@ -174,7 +172,7 @@ func (s Saved) fetch(ctx context.Context, view actors.View, id string, consent b
 func (s *Session) Fork(ctx context.Context, name string) (fork *Session, err error) {
 	err = s.holding(ctx, func(view actors.View) error {
 		spec := view.Spec
-		if spec.Name = name; !spec.OwnsWorkspace() {
+		if spec.Name, spec.Key = name, ""; !spec.OwnsWorkspace() {
 			spec.Isolation = agent.Copy
 		}
 		if spec, err = s.tenant.checkSettings(spec); err == nil {

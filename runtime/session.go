@@ -2,13 +2,10 @@ package runtime
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"strings"
 
 	"github.com/drover-runtime/drover/agent"
-	"github.com/drover-runtime/drover/internal/codec"
 	"github.com/drover-runtime/drover/internal/session"
 )
 
@@ -74,8 +71,7 @@ func (s *Session) send(ctx context.Context, input session.Prompt) (*Turn, error)
 		return nil, agent.Errorf(agent.ErrInvalid, "the runtime has no stop condition %.100q", prompt.StopWhen)
 	}
 	if prompt.Key != "" {
-		sum := sha256.Sum256(codec.MustMarshal(prompt))
-		input.Digest = hex.EncodeToString(sum[:16])
+		input.Digest = digest(prompt)
 	}
 	id, err := s.tenant.actors.Prompt(ctx, s.id, input)
 	if err != nil {

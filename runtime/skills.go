@@ -1,9 +1,9 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
@@ -37,7 +37,7 @@ func (l Library) Remove(_ context.Context, name string) error { return l.folder(
 func (l Library) install(home autohand.Home, reference string) (agent.Skill, error) {
 	var bundle autohand.Bundle
 	var err error
-	if strings.Contains(reference, "/") {
+	if isPath(reference) {
 		bundle, err = autohand.ReadBundle(reference)
 	} else if bundle, err = l.folder().Get(reference); errors.Is(err, agent.ErrNotFound) && l.tenant.store.Name == DefaultTenant {
 		bundle, err = autohand.ShelfAt(autohand.UserHome()).Skills().Get(reference)
@@ -58,7 +58,7 @@ func (s *Session) Skills() Skills { return Skills{s} }
 // name in the tenant's Library, or a path, which has a slash.
 func (s Skills) Install(ctx context.Context, reference string) (agent.Skill, error) {
 	view, err := s.session.view(ctx)
-	if err != nil {
+	if err := cmp.Or(localOnly(ctx, isPath(reference), "a skill's path"), err); err != nil {
 		return agent.Skill{}, err
 	}
 	skill, err := s.session.tenant.Library().install(view.Home, reference)
@@ -108,7 +108,8 @@ func (s Skills) Generate(ctx context.Context, scope agent.SkillScope) (agent.Ski
 		if scope == agent.SkillScopeProject {
 			folder = autohand.ProjectSkills(v.Info.Workspace)
 		}
-		bundle, err := folder.Get(name)
+		var bundle autohand.Bundle
+		err = s.session.tenant.actors.Confined([]string{v.Home.Dir, v.Info.Workspace}, func() (err error) { bundle, err = folder.Get(name); return err })
 		return bundle.Skill, err
 	})
 }

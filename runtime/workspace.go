@@ -19,7 +19,7 @@ func (w Workspace) made(ctx context.Context) (workspace.Made, error) {
 	if err == nil && !view.Spec.OwnsWorkspace() {
 		err = agent.Errorf(agent.ErrConflict, "session %s works in place, so Drover does not know its changes; use git there", view.Info.ID)
 	}
-	return workspace.Made{Folder: view.Home.Dir}, err
+	return workspace.Made{Folder: view.Folder}, err
 }
 
 // Diff returns all that has changed since the workspace was made, committed or not.
@@ -31,9 +31,20 @@ func (w Workspace) DiffAt(ctx context.Context, checkpoint string) (agent.Diff, e
 	if err != nil {
 		return agent.Diff{}, err
 	}
-	diff, err := made.Diff(ctx, checkpoint)
+	var diff agent.Diff
+	err = w.session.tenant.withinRoot(func() (err error) { diff, err = made.Diff(ctx, checkpoint); return err })
 	diff.Patch = w.session.tenant.actors.Secrets().Text(diff.Patch)
 	return diff, err
+}
+
+// Rebase makes the workspace's present content the start of its Diff, as after
+// a set-up whose files are not the agent's work.
+func (w Workspace) Rebase(ctx context.Context) error {
+	made, err := w.made(ctx)
+	if err != nil {
+		return err
+	}
+	return made.Rebase(ctx)
 }
 
 // Collected notes that the caller has kept a Diff, by its Checkpoint. Delete

@@ -127,3 +127,19 @@ func TestExecRunsInTheWorkspaceAndEndsWithItsContext(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Empty(t, r.Processes())
 }
+
+func TestDiffHasTrackedFilesThatAreIgnoredAndStartsAfterARebase(t *testing.T) {
+	t.Parallel()
+	r := Simulated(t)
+	repo := r.Repository("generated.go", "old\n")
+	Write(repo, ".gitignore", "generated.go\n")
+	for _, isolation := range []agent.Isolation{agent.Worktree, agent.Copy} {
+		a := r.Adopt(Must(r.Create(r.Ctx, agent.Spec{Workspace: repo, Isolation: isolation})))
+		Write(a.Info().Workspace, "installed", "by the set-up\n")
+		require.NoError(t, a.Session().Workspace().Rebase(r.Ctx))
+		Write(a.Info().Workspace, "generated.go", "new\n")
+		patch := Must(a.Session().Workspace().Diff(r.Ctx)).Patch
+		assert.Contains(t, patch, "-old\n+new\n")
+		assert.NotContains(t, patch, "set-up")
+	}
+}

@@ -27,6 +27,8 @@ type Change struct {
 	Audit      []agent.AuditRecord
 	Runs       []agent.RunInfo
 	Iterations []agent.Iteration
+	// Created is the digest of a new session's spec, if that has a key.
+	Created string
 	// Saved is a saved conversation that is now in the session's home.
 	Saved string
 	// Staged edits are added to the session's, after dropping those if Unstage.
@@ -94,13 +96,14 @@ func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
 	for _, queued := range c.Prompts {
 		s.put(promptsBucket, numbered(c.Session, uint64(queued.Turn)), codec.MustMarshal(queued.Prompt))
 		if key := queued.Prompt.Key; key != "" {
-			s.put(keysBucket, named(c.Session, key), codec.MustMarshal(KeyUse{queued.Turn, queued.Digest}))
+			s.put(keysBucket, named(c.Session, key), codec.MustMarshal(KeyUse{Turn: queued.Turn, Digest: queued.Digest}))
 		}
 	}
 	for _, turn := range c.Turns {
 		s.put(turnsBucket, numbered(c.Session, uint64(turn.ID)), public(turn))
 		if turn.Status.Done() {
 			s.remove(promptsBucket, numbered(c.Session, uint64(turn.ID)))
+			s = append(s, func(t *tenantTx) error { return t.addUsage(turn) })
 		}
 	}
 	for _, approval := range c.Approvals {
@@ -111,6 +114,9 @@ func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
 	}
 	for _, iteration := range c.Iterations {
 		s.put(iterationsBucket, numbered(string(named(c.Session, iteration.Run)), uint64(iteration.Number)), public(iteration))
+	}
+	if c.Created != "" {
+		s.put(keysBucket, named("", c.Info.Spec.Key), codec.MustMarshal(KeyUse{Session: c.Session, Digest: c.Created}))
 	}
 	if c.Saved != "" {
 		s.put(savedBucket, []byte(c.Saved), codec.MustMarshal(c.Session))

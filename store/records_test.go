@@ -57,7 +57,7 @@ func (f *fixture) holds(tenant *Tenant, c Change) {
 	assert.Equal(t, c.Turns[1], must(tenant.Turn(id, 2)))
 	assert.ErrorIs(t, errorOf(tenant.Prompt(id, 1)), agent.ErrNotFound, "a finished turn's prompt")
 	assert.Equal(t, c.Prompts[1].Prompt, must(tenant.Prompt(id, 2)))
-	assert.Equal(t, KeyUse{2, "digest"}, must(tenant.Key(id, "key")))
+	assert.Equal(t, KeyUse{Turn: 2, Digest: "digest"}, must(tenant.Key(id, "key")))
 	assert.Equal(t, c.Approvals[0], must(tenant.Approval(c.Approvals[0].ID)))
 	assert.Equal(t, c.Approvals, approvalsOf(t, tenant, agent.ApprovalFilter{Session: id}))
 	assert.Contains(t, approvalsOf(t, tenant, agent.ApprovalFilter{}), c.Approvals[0])

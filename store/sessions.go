@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -83,7 +84,19 @@ func (t *Tenant) Load(id string) (record Record, err error) {
 
 // Sessions lists sessions, oldest first.
 func (t *Tenant) Sessions(filter agent.SessionFilter) (agent.Page[agent.SessionInfo], error) {
-	list := listing[agent.SessionInfo]{records: sessionsBucket}
+	list := listing[agent.SessionInfo]{records: sessionsBucket, reverse: filter.Newest}
+	if search := strings.ToLower(filter.Search); search != "" {
+		// Decoding is slow, so first look at the bytes, where JSON spells the text as it is.
+		literal, quick := []byte(search), !strings.ContainsFunc(search, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' })
+		list.mayKeep = func(id, value []byte) bool {
+			_, name, _ := bytes.Cut(value, []byte(`"spec":{"name":"`))
+			name, _, _ = bytes.Cut(name, []byte(`","`))
+			return !quick || bytes.Contains(id, literal) || bytes.Contains(bytes.ToLower(name), literal) || bytes.HasSuffix(name, []byte(`\`))
+		}
+		list.keep = func(info agent.SessionInfo) bool {
+			return strings.Contains(info.ID, search) || strings.Contains(strings.ToLower(info.Spec.Name), search)
+		}
+	}
 	if filter.State != "" {
 		list.index, list.prefix = statesBucket, prefix(string(filter.State))
 	}
@@ -133,11 +146,13 @@ func (t *Tenant) Prompt(session string, id agent.TurnID) (agent.Prompt, error) {
 
 // KeyUse is what an idempotency key was first used for.
 type KeyUse struct {
-	Turn   agent.TurnID `json:"turn"`
-	Digest string       `json:"digest"`
+	Session string       `json:"session,omitzero"`
+	Turn    agent.TurnID `json:"turn,omitzero"`
+	Digest  string       `json:"digest"`
 }
 
-// Key returns the use of an idempotency key in a session, or ErrNotFound.
+// Key returns the use of an idempotency key in a session, or with no ID, for
+// making one.
 func (t *Tenant) Key(session, key string) (KeyUse, error) {
 	return get[KeyUse](t, keysBucket, named(session, key), "such key")
 }
@@ -147,7 +162,10 @@ func (t *Tenant) Key(session, key string) (KeyUse, error) {
 func (t *Tenant) DeleteSession(id string) error {
 	return t.update(id, func(t *tenantTx) error {
 		owner := prefix(id)
+		var info agent.SessionInfo
+		_ = decode(t.in(sessionsBucket).Get([]byte(id)), &info) // a damaged session can be deleted too
 		return errors.Join(
+			t.in(keysBucket).Delete(named("", info.Spec.Key)),
 			t.flushIndex(),
 			deletePrefix(t.in(indexBucket), owner, func(_, batch []byte) error { return t.in(logBucket).Delete(batch) }),
 			deletePrefix(t.in(inboxBucket), owner, func(approval, _ []byte) error {

@@ -46,13 +46,14 @@ var (
 	runsBucket       = []byte("runs")       // session/run → JSON
 	iterationsBucket = []byte("iterations") // session/run/number → JSON
 	savedBucket      = []byte("saved")      // saved session → session, and session/saved session
+	usageBucket      = []byte("usage")      // day → JSON
 	marksBucket      = []byte("marks")      // counters and watermarks
 )
 
 var tenantBuckets = [][]byte{
 	sessionsBucket, statesBucket, turnsBucket, promptsBucket, keysBucket, logBucket, indexBucket,
 	approvalsBucket, inboxBucket, pendingBucket, stagedBucket, grantsBucket, auditBucket, auditByBucket, marksBucket,
-	runsBucket, iterationsBucket, savedBucket,
+	runsBucket, iterationsBucket, savedBucket, usageBucket,
 }
 
 // Store is an open data directory. It is safe for concurrent use.
@@ -106,6 +107,20 @@ func (s *Store) Tenants() []*Tenant {
 		tenants = append(tenants, tenant)
 	}
 	return tenants
+}
+
+// Delete removes all of the tenant's data. Nothing may be submitted meanwhile.
+func (t *Tenant) Delete() error {
+	return t.update("", func(tx *tenantTx) error {
+		tx.added, tx.flushed = nil, true
+		return tx.Tx().Bucket(tenantsBucket).DeleteBucket([]byte(t.Name))
+	})
+}
+
+// Exists reports whether anything is stored for the tenant.
+func (t *Tenant) Exists() (exists bool) {
+	_ = t.view(func(*bolt.Bucket) error { exists = true; return nil })
+	return exists
 }
 
 func number(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }

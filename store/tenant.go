@@ -114,6 +114,10 @@ type listing[T any] struct {
 	// from and until bound what follows the prefix; until is exclusive.
 	from, until []byte
 	keep        func(T) bool
+	// mayKeep spares the decoding of a record that keep would not take.
+	mayKeep func(key, value []byte) bool
+	// reverse starts at the end. It takes no bounds.
+	reverse bool
 }
 
 // maxPageBytes ends a page of large records early.
@@ -124,12 +128,17 @@ var pageToken = base64.RawURLEncoding
 func (l listing[T]) page(t *Tenant, paging agent.Paging) (agent.Page[T], error) {
 	page := agent.Page[T]{Items: []T{}}
 	from := l.from
+	if l.reverse {
+		from = []byte{0xff}
+	}
 	if paging.After != "" {
 		after, err := pageToken.DecodeString(paging.After)
 		if err != nil {
 			return page, agent.Errorf(agent.ErrInvalid, "%.40q is not a page token", paging.After)
 		}
-		from = append(after, 0)
+		if from = after; !l.reverse {
+			from = append(after, 0)
+		}
 	}
 	err := t.view(func(b *bolt.Bucket) error {
 		records := b.Bucket(l.records)
@@ -139,7 +148,16 @@ func (l listing[T]) page(t *Tenant, paging agent.Paging) (agent.Page[T], error) 
 		}
 		var last []byte
 		size := 0
-		for key, value := keys.Seek(append(bytes.Clone(l.prefix), from...)); key != nil && bytes.HasPrefix(key, l.prefix); key, value = keys.Next() {
+		key, value := keys.Seek(append(bytes.Clone(l.prefix), from...))
+		step := keys.Next
+		if l.reverse {
+			if step = keys.Prev; key == nil {
+				key, value = keys.Last()
+			} else {
+				key, value = step()
+			}
+		}
+		for ; key != nil && bytes.HasPrefix(key, l.prefix); key, value = step() {
 			key = key[len(l.prefix):]
 			if l.until != nil && bytes.Compare(key, l.until) >= 0 {
 				break
@@ -150,6 +168,9 @@ func (l listing[T]) page(t *Tenant, paging agent.Paging) (agent.Page[T], error) 
 			}
 			if l.index != nil {
 				value = records.Get(key)
+			}
+			if l.mayKeep != nil && !l.mayKeep(key, value) {
+				continue
 			}
 			var record T
 			if err := decode(value, &record); err != nil {

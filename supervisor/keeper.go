@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -64,11 +65,20 @@ func keep([]string) int {
 		_ = program.Kill()
 	}()
 
+	var overMemory atomic.Bool
+	if command.MemoryLimit > 0 {
+		go func() {
+			for ticks := time.Tick(250 * time.Millisecond); treeMemory("self") <= command.MemoryLimit; <-ticks {
+			}
+			overMemory.Store(true)
+			_ = program.Kill()
+		}()
+	}
 	status := awaitProgram(program.Pid)
 	endTree(program.Pid)
 	// Where orphans cannot be adopted, one may still hold the pipe.
 	_ = output.SetReadDeadline(time.Now().Add(time.Second))
-	_ = reports.Encode(report{Exit: &Exit{Code: status.ExitStatus(), Status: describe(status), Tail: <-tail}})
+	_ = reports.Encode(report{Exit: &Exit{Code: status.ExitStatus(), Status: describe(status), Tail: <-tail, OverMemory: overMemory.Load()}})
 	return 0
 }
 
@@ -106,12 +116,13 @@ func spawn(command Command, stdin, stdout *os.File) (*os.Process, *os.File, erro
 		files = []*os.File{os.Stdin, stderr, stderr} // the keeper's stdin is /dev/null
 	}
 	env := slices.DeleteFunc(command.Env, func(entry string) bool { return strings.HasPrefix(entry, markVariable+"=") })
-	program, err := os.StartProcess(command.Path, append([]string{command.Path}, command.Args...), &os.ProcAttr{
-		Dir:   command.Dir,
-		Env:   append(env, markVariable+"="+command.Mark),
-		Files: files,
-		Sys:   programAttributes(),
-	})
+	argv := append([]string{command.Path}, command.Args...)
+	attributes := &os.ProcAttr{Dir: command.Dir, Env: append(env, markVariable+"="+command.Mark), Files: files, Sys: programAttributes()}
+	if command.Confinement != nil {
+		program, err := startConfined(*command.Confinement, argv, attributes)
+		return program, output, err
+	}
+	program, err := os.StartProcess(command.Path, argv, attributes)
 	return program, output, err
 }
 

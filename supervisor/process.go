@@ -35,6 +35,11 @@ type Command struct {
 	Mark string
 	// Capture gives the program no input, and keeps its stdout with its stderr.
 	Capture bool
+	// Confinement, if set, bounds what the tree can reach.
+	Confinement *Confinement
+	// MemoryLimit ends a tree that holds more bytes than that. It is checked four
+	// times a second.
+	MemoryLimit int64
 	// TailBytes is how much of the end of stderr to keep. The default is 8 KiB.
 	TailBytes int
 }
@@ -44,6 +49,8 @@ type Exit struct {
 	Code   int // -1 after a signal
 	Status string
 	Tail   string
+	// OverMemory means that it was ended for its MemoryLimit.
+	OverMemory bool
 }
 
 // ErrExec reports a program that could not be run at all.

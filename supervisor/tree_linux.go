@@ -12,7 +12,12 @@ import (
 )
 
 // Limitations lists what this platform cannot do.
-func Limitations() []string { return nil }
+func Limitations() []string {
+	if err := CanConfine(); err != nil {
+		return []string{"agents are not confined: " + err.Error()}
+	}
+	return nil
+}
 
 // selfPath still names this program after an upgrade has replaced its file.
 func selfPath() string { return "/proc/self/exe" }

@@ -3,13 +3,14 @@
 package supervisor
 
 import (
+	"errors"
 	"os"
 	"syscall"
 )
 
 // Limitations lists what this platform cannot do.
 func Limitations() []string {
-	return []string{"a process that leaves the CLI's process group outlives its session"}
+	return []string{"a process that leaves the CLI's process group outlives its session", "agents are not confined, and their memory is not limited"}
 }
 
 func selfPath() string {
@@ -28,3 +29,20 @@ func Marked(func(mark string) bool) []int { return nil }
 
 // Sweep does nothing here: it needs Linux's /proc.
 func Sweep(func(mark string) bool) {}
+
+var errNeedsLinux = errors.New("it needs Linux")
+
+// CanConfine returns why this system cannot confine a process.
+func CanConfine() error { return errNeedsLinux }
+
+// CanLimitMemory returns why Command.MemoryLimit does not hold here.
+func CanLimitMemory() error { return errNeedsLinux }
+
+// Do fails here.
+func (Confinement) Do(func() error) error { return errNeedsLinux }
+
+func startConfined(Confinement, []string, *os.ProcAttr) (*os.Process, error) {
+	return nil, errNeedsLinux
+}
+
+func treeMemory(string) int64 { return 0 }

@@ -3,6 +3,7 @@ package autohand
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -117,6 +118,8 @@ type Command struct {
 	Dir       string
 	// Secrets are the credentials that it is given.
 	Secrets []string
+	// Needs are the paths, beyond the system's, that it must be able to read.
+	Needs []string
 }
 
 // Prepare readies the home for a start and returns the command. No CLI may be
@@ -169,5 +172,25 @@ func (h Home) Prepare(launch Launch) (Command, error) {
 		env["PATH"] = launch.Shims + ":" + env["PATH"]
 	}
 	// The CLI loads .env and bunfig.toml from where it starts, so that is an empty folder.
-	return Command{Path: path, Args: args, Env: Environ(env), Dir: h.path(runDir), Secrets: secretsOf(cli, config)}, nil
+	return Command{Path: path, Args: args, Env: Environ(env), Dir: h.path(runDir), Secrets: secretsOf(cli, config), Needs: needs(path, env, config)}, nil
+}
+
+func needs(program string, env map[string]string, config object) []string {
+	paths := []string{program, env["SSL_CERT_FILE"], env["SSL_CERT_DIR"], env["NODE_EXTRA_CA_CERTS"]}
+	for _, item := range list(child(config, "mcp"), "servers") {
+		server, _ := item.(object)
+		// A folder among the arguments is more likely data than the server's code.
+		for _, word := range append([]any{server["command"]}, list(server, "args")...) {
+			if info, err := os.Stat(fmt.Sprint(word)); err == nil && info.Mode().IsRegular() && filepath.IsAbs(fmt.Sprint(word)) {
+				paths = append(paths, fmt.Sprint(word))
+			}
+		}
+	}
+	for _, path := range paths {
+		target, _ := filepath.EvalSymlinks(path)
+		if installation, _, ok := strings.Cut(target, "/node_modules/"); ok {
+			paths = append(paths, installation+"/node_modules")
+		}
+	}
+	return paths
 }

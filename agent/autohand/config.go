@@ -175,7 +175,11 @@ func addServers(mcp object, servers []agent.MCPServer) {
 		all = slices.DeleteFunc(all, func(item any) bool { other, _ := item.(object); return other["name"] == server.Name })
 		entry := object{"name": server.Name, "transport": "http", "url": server.URL, "headers": anyValues(server.Headers)}
 		if server.Command != "" {
-			entry = object{"name": server.Name, "transport": "stdio", "command": server.Command, "args": append([]string{}, server.Args...), "env": anyValues(server.Env)}
+			args := []any{}
+			for _, arg := range server.Args {
+				args = append(args, arg)
+			}
+			entry = object{"name": server.Name, "transport": "stdio", "command": server.Command, "args": args, "env": anyValues(server.Env)}
 		}
 		all = append(all, entry)
 	}
@@ -213,4 +217,35 @@ func secretsIn(name string, value any) []string {
 		}
 	}
 	return secrets
+}
+
+// Settings returns the CLI's template as JSON, without its credentials, its
+// account, or what only affects a terminal.
+func Settings(cli agent.CLI) (json.RawMessage, error) {
+	config, err := readTemplate(cli)
+	if err != nil {
+		return nil, err
+	}
+	delete(config, "auth")
+	delete(config, "ui")
+	return json.Marshal(masked("", config, false))
+}
+
+// masked hides secrets by their names, and all that is under env, headers and args.
+func masked(name string, value any, all bool) any {
+	switch value := value.(type) {
+	case string:
+		if all || redact.Secrets(name, value) != nil || strings.Contains(value, "://") && strings.Contains(value, "?") {
+			return redact.Mask
+		}
+	case object:
+		for key, member := range value {
+			value[key] = masked(key, member, all || slices.Contains([]string{"env", "headers", "args"}, key))
+		}
+	case []any:
+		for i, item := range value {
+			value[i] = masked(name, item, all)
+		}
+	}
+	return value
 }

@@ -1,6 +1,7 @@
 package autohand
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -56,6 +57,9 @@ func WriteShims(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
+	if self, err = placeBeside(self, dir); err != nil {
+		return err
+	}
 	for _, program := range slices.Sorted(maps.Keys(setupCommands)) {
 		script := "#!/bin/sh\nexec"
 		for _, word := range append([]string{self}, reexec.Args(shimHelper, dir, program)...) {
@@ -71,6 +75,27 @@ func WriteShims(dir string) error {
 		}
 	}
 	return nil
+}
+
+// placeBeside links or copies the host binary into dir. Confinement grants a file
+// and not its name, so an upgrade would put the original out of an agent's reach.
+func placeBeside(self, dir string) (string, error) {
+	path := filepath.Join(dir, ".host")
+	info, err := os.Stat(self)
+	if err != nil {
+		return "", err
+	}
+	if old, err := os.Stat(path); err == nil && old.Size() == info.Size() && old.ModTime().Equal(info.ModTime()) {
+		return path, nil
+	}
+	_ = os.Remove(path + ".new")
+	if os.Link(self, path+".new") != nil {
+		program, err := os.ReadFile(self)
+		if err := cmp.Or(err, os.WriteFile(path+".new", program, 0o700), os.Chtimes(path+".new", info.ModTime(), info.ModTime())); err != nil {
+			return "", err
+		}
+	}
+	return path, os.Rename(path+".new", path)
 }
 
 func shim(args []string) int {

@@ -54,7 +54,7 @@ func TestKilledSessionsKeepTheirOwnConversations(t *testing.T) {
 		}
 
 		before := len(model.Requests())
-		active := u.glob("data/tenants/*/sessions/*/home/.autohand/active-agents/*.json")
+		active := u.glob("data/tenants/*/sessions/*/cli/home/.autohand/active-agents/*.json")
 		require.Len(u, active, len(tasks))
 		for _, path := range active {
 			var record struct{ PID int }

@@ -46,6 +46,10 @@ func (m *machine) requested(kind agent.ApprovalKind, requestID, description stri
 	}
 	m.audit(agent.AuditRecord{Kind: agent.AuditDecision, Tool: call.Tool, Args: call.Args, Action: verdict.Action, Rule: verdict.Rule, Reason: verdict.Reason})
 	m.emit(agent.ToolDecided{Tool: call.Tool, Verdict: verdict})
+	if verdict.Action == agent.Allow && kind == agent.ApprovalDirectory {
+		m.widen(call.Writes[0])
+		return
+	}
 	if verdict.Action == agent.Allow {
 		m.clear(call, "")
 	}
@@ -167,6 +171,9 @@ func (m *machine) decide(ask *Ask, decision agent.Decision, rule string) {
 	switch {
 	case ask.Kind == agent.ApprovalChanges:
 		m.reviewDecided(ask)
+	case ask.Kind == agent.ApprovalDirectory && decision.Action == agent.Allow:
+		m.widen(ask.Call.Writes[0])
+		m.delivered(ask, nil)
 	case ask.RequestID == "" || m.Process.Phase != Up:
 		ask.RequestID = "" // the next attempt tells the agent
 	case decision.Advice != "":

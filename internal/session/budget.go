@@ -62,7 +62,7 @@ func (m *machine) noRoom() *agent.Fault {
 			return fault
 		}
 	}
-	return nil
+	return m.env.Quota(m.now, m.out.Change.Turns)
 }
 
 // countToolCall returns a fault if the call is one too many.

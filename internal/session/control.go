@@ -87,6 +87,7 @@ type Release struct{}
 
 func (Release) apply(m *machine) error {
 	m.quiet, m.held = !m.hasWork(), false
+	m.Process.lastProgress = m.now
 	return nil
 }
 

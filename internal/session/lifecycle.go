@@ -12,13 +12,16 @@ import (
 
 // Create is the first input of a new State, whose Info and Dir are filled in.
 type Create struct {
-	By string
+	// Digest is the spec's, if it has a key.
+	Digest string
+	By     string
 	// YoloUntil is the deadline of the session that this is a fork of.
 	YoloUntil time.Time
 }
 
 func (in Create) apply(m *machine) error {
 	m.Goal, m.Info.CreatedAt = Asleep, m.now
+	m.out.Change.Created = in.Digest
 	m.setSpec(m.Info.Spec)
 	m.adopt(m.Info.Spec.Policy, in.By)
 	m.Info.YoloUntil, m.out.Change.Saved = cmp.Or(in.YoloUntil, m.Info.YoloUntil), m.Info.SavedSession
@@ -113,6 +116,24 @@ func (Hibernate) apply(m *machine) error {
 		return m.needIdle()
 	}
 	m.hibernate()
+	return nil
+}
+
+// Evictable reports whether the session has a process that it could do without.
+func (s *State) Evictable() bool {
+	if a := s.attempt(); a != nil && (a.Halt != "" || len(a.Open) > 0) {
+		return false
+	}
+	return s.Process.Phase == Up && !s.held && !s.busy() && (!s.hasWork() || s.blocked())
+}
+
+// Evict is Hibernate if the session is Evictable, and otherwise nothing.
+type Evict struct{}
+
+func (Evict) apply(m *machine) error {
+	if m.quiet = true; m.Evictable() {
+		m.hibernate()
+	}
 	return nil
 }
 

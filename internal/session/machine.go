@@ -20,6 +20,11 @@ type Env interface {
 	Grant(call agent.ToolCall, scope agent.Scope) agent.Grant
 	// HoldTimeout is how long a process is kept waiting for a decision.
 	HoldTimeout() time.Duration
+	// IdleTimeout is how long one is kept with nothing to do.
+	IdleTimeout() time.Duration
+	// Quota returns why the session's tenant may begin no turn, if it may not,
+	// given the turns that this input has ended.
+	Quota(now time.Time, ended []agent.TurnInfo) *agent.Fault
 }
 
 // Input is something that happened to a session, or that it is asked to do.

@@ -62,6 +62,7 @@ func (in Ready) apply(m *machine) error {
 	}
 	m.Info.PID, m.Info.SavedSession = in.PID, in.SavedID
 	m.account(in.Progress)
+	m.progressed()
 	if t := m.Turn; t != nil {
 		t.Held, t.Base = in.HoldsPrompt, min(t.Base, in.Progress.Messages)
 	}

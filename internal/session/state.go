@@ -93,6 +93,8 @@ type Turn struct {
 	// Notes are what the next attempt tells the agent.
 	Notes   []string `json:"notes,omitzero"`
 	Attempt *Attempt `json:"attempt,omitzero"`
+	// Granted are the folders that it was given.
+	Granted []string `json:"granted,omitzero"`
 	// Limit is the budget that it is being cut off for.
 	Limit *agent.Fault `json:"limit,omitzero"`
 

@@ -47,6 +47,8 @@ func (s *State) nextTimer(env Env) (next timer) {
 	}
 	limits := s.Info.Spec.Recovery.WithDefaults()
 	switch a := s.attempt(); {
+	case a == nil && s.Evictable():
+		set(p.lastProgress.Add(env.IdleTimeout()), func(m *machine) { m.hibernate(); m.end() })
 	case a == nil || p.Phase != Up:
 	case a.Halt != "":
 		set(a.HaltBy, func(m *machine) { m.kill(m.stallFault()) })

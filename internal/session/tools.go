@@ -62,16 +62,22 @@ func summary(call agent.ToolCall) string {
 	return text
 }
 
+// widen gives the session another folder. A process cannot be let out of its
+// confinement, so the turn goes on in a new one.
+func (m *machine) widen(dir string) {
+	if spec := &m.Info.Spec; !slices.Contains(spec.AddDirs, dir) {
+		spec.AddDirs = append(slices.Clip(spec.AddDirs), dir)
+	}
+	m.outdate()
+	m.Turn.Granted = append(m.Turn.Granted, dir)
+	if a := m.attempt(); a != nil && a.Halt == "" {
+		m.halt(HaltRedirect)
+	}
+}
+
 // clear notes that a call may now start.
 func (m *machine) clear(call agent.ToolCall, approval string) {
 	a := m.attempt()
-	if call.Class == agent.ClassDirectory {
-		// The CLI forgets the folder when it exits.
-		if spec := &m.Info.Spec; !slices.Contains(spec.AddDirs, call.Writes[0]) {
-			spec.AddDirs = append(slices.Clip(spec.AddDirs), call.Writes[0])
-		}
-		return
-	}
 	nested := slices.ContainsFunc(a.Open, func(t OpenTool) bool { return t.ID != "" && autohand.Delegates(t.Tool) })
 	a.Open = append(a.Open, OpenTool{UnknownTool: agent.UnknownTool{Tool: call.Tool, Summary: summary(call)}, Approval: approval, Nested: nested})
 }

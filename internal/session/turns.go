@@ -107,6 +107,9 @@ func (m *machine) send(text string) {
 // ends, in case this prompt is lost too.
 func (m *machine) continuation() string {
 	lines := slices.Clone(m.Turn.Notes)
+	for _, dir := range m.Turn.Granted {
+		lines = append(lines, "You have been given access to "+dir+".")
+	}
 	for _, ask := range m.carried() {
 		ask.Told = true
 		lines = append(lines, decisionNote(ask))
@@ -255,7 +258,7 @@ func (m *machine) interrupt(fault *agent.Fault, why string) {
 	switch {
 	case halt == HaltAbort:
 		m.finish(agent.TurnStatusAborted, nil)
-	case fault != nil && (fault.Code == agent.ErrLineTooLong || fault.Code == agent.ErrUngoverned || slices.Contains(incurable, fault.Code)):
+	case fault != nil && (fault.Code == agent.ErrLineTooLong || fault.Code == agent.ErrMemory || fault.Code == agent.ErrUngoverned || slices.Contains(incurable, fault.Code)):
 		m.finish(agent.TurnStatusFailed, fault)
 	case t.Command && !t.Reached, limits.FailInterrupted && halt != HaltHold && halt != HaltRedirect:
 		m.finish(agent.TurnStatusFailed, agent.Errorf(agent.ErrInterrupted, "the turn was interrupted: %s", reason))

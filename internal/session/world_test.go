@@ -69,6 +69,10 @@ func (w *world) NewID() string {
 
 func (*world) HoldTimeout() time.Duration { return holdTimeout }
 
+func (*world) IdleTimeout() time.Duration { return 1000 * time.Hour }
+
+func (*world) Quota(time.Time, []agent.TurnInfo) *agent.Fault { return nil }
+
 func (*world) Describe(request agent.HookPermissionRequest) agent.ToolCall {
 	return autohand.Home{}.Describe(request, "/")
 }

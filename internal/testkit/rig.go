@@ -61,6 +61,13 @@ func Real(t *testing.T, options ...Option) *Rig {
 	return newRig(t, agent.CLI{Path: path}, true, options)
 }
 
+// NeedConfinement skips a test where the kernel cannot confine.
+func NeedConfinement(t *testing.T) {
+	if err := supervisor.CanConfine(); err != nil {
+		t.Skip(err)
+	}
+}
+
 // Quirk makes the simulator misbehave at every start.
 func Quirk(quirk agenttest.Quirk) Option {
 	return func(c *runtime.Config) { c.CLI.Args = append(c.CLI.Args, "--quirk="+string(quirk)) }

@@ -54,7 +54,7 @@ func (a *Agent) File(name string) string { return Read(a.Info().Workspace, name)
 // Saved returns the folder of the session's saved conversation.
 func (a *Agent) Saved() string {
 	a.rig.T.Helper()
-	found := Must(filepath.Glob(filepath.Join(a.rig.Config.Dir, "tenants/*/sessions/*/home/.autohand/sessions", a.Info().SavedSession)))
+	found := Must(filepath.Glob(filepath.Join(a.rig.Config.Dir, "tenants/*/sessions/*/cli/home/.autohand/sessions", a.Info().SavedSession)))
 	require.Len(a.rig.T, found, 1)
 	return found[0]
 }

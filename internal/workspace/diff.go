@@ -43,8 +43,9 @@ func (m Made) private(origin Origin) (git, error) {
 }
 
 // snapshot stores the workspace's files as a tree. It keeps clear of git add,
-// which runs git inside nested repositories, by their own config.
-func (m Made) snapshot(ctx context.Context, origin Origin) (tree string, repositories []string, err error) {
+// which runs git inside nested repositories, by their own config. Tracked
+// lists, as git does, files that count although they are ignored.
+func (m Made) snapshot(ctx context.Context, origin Origin, tracked string) (tree string, repositories []string, err error) {
 	g, err := m.private(origin)
 	if err != nil {
 		return "", nil, err
@@ -62,6 +63,9 @@ func (m Made) snapshot(ctx context.Context, origin Origin) (tree string, reposit
 		listed, err := g.output(ctx, nil, "ls-files", "-z", which, "--exclude-standard", "--exclude="+bookkeeping+"/")
 		if err != nil {
 			return "", nil, err
+		}
+		if which == "--cached" {
+			listed += tracked
 		}
 		var paths []byte
 		for path := range strings.SplitAfterSeq(listed, "\x00") {
@@ -89,7 +93,7 @@ func (m Made) Checkpoint(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	tree, _, err := m.snapshot(ctx, origin)
+	tree, _, err := m.snapshot(ctx, origin, "")
 	return tree, err
 }
 
@@ -105,7 +109,7 @@ func (m Made) Diff(ctx context.Context, checkpoint string) (diff agent.Diff, err
 	if diff.Checkpoint = checkpoint; err != nil {
 		return diff, err
 	} else if checkpoint == "" {
-		diff.Checkpoint, diff.Repositories, err = m.snapshot(ctx, origin)
+		diff.Checkpoint, diff.Repositories, err = m.snapshot(ctx, origin, "")
 	} else if !objectName.MatchString(checkpoint) {
 		err = agent.Errorf(agent.ErrInvalid, "%.80q is not a checkpoint", checkpoint)
 	} else if _, missing := g.run(ctx, nil, "cat-file", "-e", checkpoint); missing != nil {
@@ -133,7 +137,7 @@ func (m Made) CheckCollected(ctx context.Context) error {
 	var tree string
 	var repositories []string
 	if err == nil {
-		tree, repositories, err = m.snapshot(ctx, origin)
+		tree, repositories, err = m.snapshot(ctx, origin, "")
 	}
 	if err != nil {
 		return agent.Errorf(agent.ErrUncollected, "cannot tell whether %s holds work; copy what you need, and discard it: %v", m.Root(), err)
@@ -144,7 +148,7 @@ func (m Made) CheckCollected(ctx context.Context) error {
 	collected, _ := os.ReadFile(m.collectedFile())
 	safe := []string{cmp.Or(origin.Base, emptyTree), string(collected)}
 	if repo, err := openRepository(origin.Repository); origin.Repository != "" && err == nil {
-		trees, _ := repo.run(ctx, nil, "rev-parse", origin.Base+"^{tree}", "refs/heads/"+origin.Branch+"^{tree}")
+		trees, _ := repo.run(ctx, nil, "rev-parse", origin.Start+"^{tree}", "refs/heads/"+origin.Branch+"^{tree}")
 		safe = append(safe, strings.Fields(trees)...)
 	}
 	if !slices.Contains(safe, tree) {

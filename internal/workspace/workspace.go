@@ -27,6 +27,8 @@ type Origin struct {
 	Repository string `json:"repository,omitzero"`
 	Admin      string `json:"admin,omitzero"`
 	Branch     string `json:"branch,omitzero"`
+	// Start is the commit that the branch began at.
+	Start string `json:"start,omitzero"`
 	// Subdir is the part of a worktree that was asked for.
 	Subdir string `json:"subdir,omitzero"`
 }
@@ -48,12 +50,48 @@ func (m Made) Origin() (origin Origin, err error) {
 
 func (m Made) record(origin Origin) error {
 	text, _ := json.Marshal(origin)
-	file, err := os.OpenFile(m.originFile(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
+	file, err := os.OpenFile(m.originFile()+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(text)
-	return errors.Join(err, file.Close())
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), m.originFile())
+}
+
+// Reach returns what git needs in the workspace: of a worktree's repository, the
+// objects and its own branch, but not the config, the hooks or other branches.
+func (m Made) Reach() (read, write []string, err error) {
+	origin, err := m.Origin()
+	write = []string{m.Root()}
+	if origin.Repository == "" {
+		return nil, write, err
+	}
+	branches := "/refs/heads/" + filepath.Dir(origin.Branch)
+	write = append(write, origin.Admin, origin.Repository+"/objects", origin.Repository+branches, origin.Repository+"/logs"+branches)
+	if path, _ := filepath.EvalSymlinks(origin.Repository); path != origin.Repository {
+		return nil, nil, agent.Errorf(agent.ErrBadWorkspace, "the repository %s is gone, or has become a link", origin.Repository)
+	}
+	// Packing the repository's branches removes the folder.
+	if root, err := os.OpenRoot(origin.Repository); err == nil {
+		defer root.Close()
+		_ = root.MkdirAll(branches[1:], 0o755)
+	}
+	return []string{origin.Repository}, write, err
+}
+
+// Rebase makes the workspace's present content the start of its diff.
+func (m Made) Rebase(ctx context.Context) error {
+	origin, err := m.Origin()
+	if err == nil {
+		origin.Base, _, err = m.snapshot(ctx, origin, "")
+	}
+	if err != nil {
+		return err
+	}
+	return m.record(origin)
 }
 
 // Make fills the workspace as the spec says. After an error, call Remove.
@@ -64,7 +102,11 @@ func (m Made) Make(ctx context.Context, spec agent.Spec) (origin Origin, err err
 	if spec.Isolation == agent.Worktree {
 		origin, err = m.addWorktree(ctx, spec.Workspace, cmp.Or(spec.Revision, "HEAD"))
 	} else if err = copyTree(ctx, spec.Workspace, m.Root()); err == nil {
-		if origin.Base, _, err = m.snapshot(ctx, origin); err == nil {
+		tracked := ""
+		if repo, err := openRepository(spec.Workspace); err == nil {
+			tracked, _ = repo.output(ctx, nil, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard") // none outside a repository
+		}
+		if origin.Base, _, err = m.snapshot(ctx, origin, tracked); err == nil {
 			err = m.record(origin)
 		}
 	}
@@ -88,6 +130,7 @@ func (m Made) addWorktree(ctx context.Context, source, revision string) (origin 
 	if origin.Base, err = repo.run(ctx, nil, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}"); err != nil {
 		return origin, fmt.Errorf("it has no commit %.100q", revision)
 	}
+	origin.Start = origin.Base
 	name := "drover-" + filepath.Base(m.Folder)
 	origin.Admin = filepath.Join(origin.Repository, "worktrees", name)
 	origin.Branch = "drover/" + filepath.Base(m.Folder) + "/work" // in a folder of its own, which confinement can grant
@@ -132,7 +175,8 @@ func (m Made) CopyOf(ctx context.Context, other Made) (Origin, error) {
 			origin.Base, origin.Subdir = from.Base, from.Subdir
 			err = emptyWorktree(m.Root())
 		}
-	} else if _, statErr := os.Stat(other.snapshots()); statErr == nil {
+	}
+	if _, statErr := os.Stat(other.snapshots()); err == nil && statErr == nil {
 		err = cmp.Or(os.Mkdir(m.snapshots(), 0o700), copyTree(ctx, other.snapshots(), m.snapshots()))
 	}
 	if err != nil {
@@ -160,7 +204,7 @@ func (m Made) Remove(ctx context.Context) error {
 			return err
 		}
 		if repo, err := openRepository(origin.Repository); err == nil {
-			_, _ = repo.run(ctx, nil, "update-ref", "--no-deref", "-d", "refs/heads/"+origin.Branch, origin.Base) // fails if it has moved
+			_, _ = repo.run(ctx, nil, "update-ref", "--no-deref", "-d", "refs/heads/"+origin.Branch, origin.Start) // fails if it has moved
 		}
 	}
 	return RemoveAll(m.Folder)

@@ -1,0 +1,181 @@
+package actors
+
+import (
+	"container/list"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/session"
+)
+
+// liveTable bounds the CLIs that are alive. It makes room by hibernating the one
+// that has been idle longest, and gives room to the tenant that has least.
+type liveTable struct {
+	mu       sync.Mutex
+	limit    int
+	count    int
+	leaving  int
+	idle     list.List // of *liveSlot, oldest first
+	accounts map[*Tenant]*liveAccount
+}
+
+type liveAccount struct {
+	count, idle, leaving int
+	waiting              []*liveSlot
+}
+
+// liveSlot is one process's place.
+type liveSlot struct {
+	process *process
+	granted chan struct{}
+	held    bool
+	idle    *list.Element
+	leaving bool // it has been asked to hibernate
+}
+
+func (l *liveTable) account(t *Tenant) *liveAccount {
+	if l.accounts == nil {
+		l.accounts = map[*Tenant]*liveAccount{}
+	}
+	if l.accounts[t] == nil {
+		l.accounts[t] = &liveAccount{}
+	}
+	return l.accounts[t]
+}
+
+// share is the most that a tenant may have. Without a quota, a tenant among
+// others is kept from taking everything with long turns.
+func (l *liveTable) share(t *Tenant) int {
+	switch settings := t.Settings(); {
+	case settings.Quota.LiveProcesses > 0:
+		return settings.Quota.LiveProcesses
+	case settings.Named:
+		return max(1, l.limit*3/4)
+	}
+	return l.limit
+}
+
+// admit refuses to wake a session of a tenant whose quota is all at work.
+func (l *liveTable) admit(t *Tenant) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	quota, account := t.Settings().Quota.LiveProcesses, l.account(t)
+	if quota > 0 && account.count-account.idle-account.leaving+len(account.waiting) >= quota {
+		return agent.OverQuota(5*time.Second, "all %d of the tenant's processes are at work", quota)
+	}
+	return nil
+}
+
+// request joins the queue. The slot must be released.
+func (l *liveTable) request(p *process) *liveSlot {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	slot, account := &liveSlot{process: p, granted: make(chan struct{})}, l.account(p.tenant)
+	account.waiting = append(account.waiting, slot)
+	l.schedule()
+	return slot
+}
+
+func (s *liveSlot) await(ctx context.Context) error {
+	select {
+	case <-s.granted:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (l *liveTable) release(slot *liveSlot) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	account := l.account(slot.process.tenant)
+	l.mark(slot, false, false)
+	if slot.held {
+		slot.held = false
+		l.count--
+		account.count--
+	} else {
+		account.waiting = slices.DeleteFunc(account.waiting, func(other *liveSlot) bool { return other == slot })
+	}
+	if account.count+len(account.waiting) == 0 {
+		delete(l.accounts, slot.process.tenant)
+	}
+	l.schedule()
+}
+
+// report notes whether a process could be hibernated, or is on its way out.
+func (l *liveTable) report(slot *liveSlot, idle, leaving bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if slot.held {
+		l.mark(slot, idle, leaving)
+		l.schedule()
+	}
+}
+
+func (l *liveTable) mark(slot *liveSlot, idle, leaving bool) {
+	account := l.account(slot.process.tenant)
+	if slot.idle != nil {
+		l.idle.Remove(slot.idle)
+		slot.idle = nil
+		account.idle--
+	}
+	if slot.leaving {
+		l.leaving--
+		account.leaving--
+	}
+	if slot.leaving = leaving; leaving {
+		l.leaving++
+		account.leaving++
+	} else if idle {
+		slot.idle = l.idle.PushBack(slot)
+		account.idle++
+	}
+}
+
+func (l *liveTable) schedule() {
+	for l.count < l.limit {
+		var neediest *liveAccount
+		for tenant, account := range l.accounts {
+			if len(account.waiting) > 0 && account.count < l.share(tenant) && (neediest == nil || account.count < neediest.count) {
+				neediest = account
+			}
+		}
+		if neediest == nil {
+			break
+		}
+		slot := neediest.waiting[0]
+		neediest.waiting, slot.held = neediest.waiting[1:], true
+		neediest.count++
+		l.count++
+		close(slot.granted)
+	}
+	wanted := 0
+	for tenant, account := range l.accounts {
+		if len(account.waiting) == 0 {
+			continue
+		}
+		room := func() int { return l.share(tenant) - account.count + account.leaving }
+		for account.idle > 0 && room() < len(account.waiting) {
+			l.evict(tenant)
+		}
+		wanted += max(0, min(len(account.waiting), room()))
+	}
+	for l.idle.Len() > 0 && l.limit-l.count+l.leaving < wanted {
+		l.evict(nil)
+	}
+}
+
+// evict asks the oldest idle process, of a tenant or of any, to hibernate.
+func (l *liveTable) evict(tenant *Tenant) {
+	for element := l.idle.Front(); element != nil; element = element.Next() {
+		if slot := element.Value.(*liveSlot); tenant == nil || slot.process.tenant == tenant {
+			l.mark(slot, false, true)
+			slot.process.send(delivery{input: session.Evict{}})
+			return
+		}
+	}
+}
