@@ -70,7 +70,7 @@ tasks:
 
 	for text, want := range map[string]string{
 		"isolation: copy":          ":4: isolation: isolation needs a workspace",
-		"revision: main":           ":4: revision: revision needs isolation: worktree",
+		"revision: main":           ":4: revision: it needs a workspace",
 		"automode: {prompt: x}":    `:4: automode: unknown key "prompt"`,
 		"max_iterations: 3":        "it belongs under automode",
 		"mcp_servers: [{name: a}]": "needs either a command or a url",

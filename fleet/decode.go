@@ -23,7 +23,7 @@ type decoder struct {
 
 // managed are the fields that are Run's to set, or that only Go can give.
 var managed = map[reflect.Type][]string{
-	reflect.TypeFor[agent.Spec]():     {"name", "profile", "queue_limit", "editor_tools"},
+	reflect.TypeFor[agent.Spec]():     {"name", "profile", "queue_limit", "editor_tools", "idempotency_key"},
 	reflect.TypeFor[agent.Automode](): {"prompt"},
 }
 
@@ -62,6 +62,8 @@ func (d *decoder) decode(n *node, key string, target any) {
 		}
 	case *int:
 		d.decodeCount(n, key, target)
+	case *float64:
+		d.decodeAmount(n, key, target)
 	case *int64:
 		var count int
 		d.decodeCount(n, key, &count)
@@ -129,7 +131,7 @@ func (d *decoder) decodeValue(n *node, key string, value reflect.Value) {
 func (d *decoder) decodeCount(n *node, key string, target *int) {
 	count, err := strconv.Atoi(n.text)
 	switch {
-	case err == nil && count <= 0 && (key == "recovery.max_restarts" || key == "automode.checkpoint_interval"):
+	case err == nil && count <= 0 && slices.Contains([]string{"recovery.max_restarts", "automode.checkpoint_interval", "retries"}, key):
 		*target = -1
 	case err == nil && count == 0 && key == "recovery.max_continues":
 		d.failf(n, key, "to never continue a turn, set fail_interrupted: true")
@@ -185,6 +187,7 @@ func advise(name string, known []string) string {
 		value any
 	}{
 		{"in a task, or under defaults", &task},
+		{"in an entry of tasks that has from", &Dataset{}},
 		{"at the top of a fleet file", &Fleet{}},
 		{"under policy", &task.Spec.Policy},
 		{"under recovery", &task.Spec.Recovery},

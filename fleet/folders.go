@@ -15,14 +15,28 @@ func (f *Fleet) CheckDataDir(dir string) error {
 	data := realPath(dir)
 	for i := range f.Tasks {
 		t := &f.Tasks[i]
-		for _, folder := range append([]string{t.Spec.Workspace}, t.Spec.AddDirs...) {
-			if folder != "" && overlap(realPath(folder), data) {
+		for _, folder := range t.folders() {
+			if overlap(realPath(folder), data) {
 				return agent.Errorf(agent.ErrBadWorkspace,
 					"task %s works in %s, which overlaps the data directory %s; choose a data directory outside every workspace", t.ID, folder, dir)
 			}
 		}
+		// Results in there would change the task's fingerprint.
+		for _, folder := range []string{t.SetupDir, t.VerifyDir} {
+			if folder != "" && overlap(realPath(folder), data) {
+				return agent.Errorf(agent.ErrBadWorkspace, "task %s reads %s, which overlaps the data directory %s; choose a data directory outside it", t.ID, folder, dir)
+			}
+		}
 	}
 	return nil
+}
+
+// folders are the user's that the agent works in, or in a copy of.
+func (t *Task) folders() []string {
+	if t.Spec.Workspace == "" {
+		return t.Spec.AddDirs
+	}
+	return append([]string{t.Spec.Workspace}, t.Spec.AddDirs...)
 }
 
 func checkFolder(dir string) error {

@@ -18,15 +18,14 @@ func Load(path string) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := decodeFleet(path, root)
-	if err != nil {
-		return nil, err
-	}
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, &Problem{File: path, Err: err}
 	}
-	f.resolvePaths(dir)
+	f, err := decodeFleet(path, folder(dir), root)
+	if err != nil {
+		return nil, err
+	}
 	if err := f.Validate(); err != nil {
 		return nil, err
 	}
@@ -48,7 +47,7 @@ func LoadPolicy(path string) (agent.Policy, error) {
 	var rules agent.Policy
 	d := decoder{file: path}
 	if d.decodeFields(root, "", fields{"policy": &rules}); d.problems == nil {
-		checker{problems: &d.problems, origin: origin{path, []*node{root}}}.policy(rules)
+		checker{problems: &d.problems, origin: origin{file: path, mappings: []*node{root}}}.policy(rules)
 	}
 	return rules, d.problems.err()
 }
@@ -61,12 +60,17 @@ func readYAML(path string) (*node, error) {
 	return parseYAML(path, data)
 }
 
-func decodeFleet(file string, root *node) (*Fleet, error) {
-	f, d := &Fleet{origin: origin{file, []*node{root}}}, decoder{file: file}
+func decodeFleet(file string, dir folder, root *node) (*Fleet, error) {
+	f, d := &Fleet{origin: origin{file: file, mappings: []*node{root}}}, decoder{file: file}
 	defaults, tasks := &node{kind: null}, &node{kind: null}
 	known := fieldsOf(reflect.ValueOf(f).Elem())
 	known["defaults"], known["tasks"] = &defaults, &tasks
 	d.decodeFields(root, "", known)
+	dir.resolveCLI(&f.CLI)
+	for i := range f.Variants {
+		f.Variants[i].origin = origin{file: file, mappings: root.member("variants").children[i : i+1]}
+		dir.resolveCLI(&f.Variants[i].CLI)
+	}
 
 	var base Task
 	if d.is(defaults, "defaults", mapping) {
@@ -81,17 +85,34 @@ func decodeFleet(file string, root *node) (*Fleet, error) {
 		d.failf(defaults, "defaults", "given to every task, they expand to more than %d values", maxWeight)
 	default:
 		for _, n := range tasks.children[:min(len(tasks.children), MaxTasks+1)] {
-			if !d.is(n, "tasks", mapping) {
-				continue
+			if d.is(n, "tasks", mapping) && len(f.Tasks) <= MaxTasks {
+				base.origin = origin{file: file, mappings: []*node{n, defaults}}
+				f.Tasks = append(f.Tasks, d.decodeEntry(n, base, dir)...)
 			}
-			task := base
-			d.decode(n, "", &task)
-			task.origin = origin{file, []*node{n, defaults}}
-			task.Spec.Policy = inherit(base.Spec.Policy, task.Spec.Policy)
-			f.Tasks = append(f.Tasks, task)
 		}
 	}
 	return f, d.problems.err()
+}
+
+// decodeEntry returns the task that an entry of tasks is, or those of its dataset.
+func (d *decoder) decodeEntry(n *node, base Task, dir folder) []Task {
+	entry := Dataset{Task: base}
+	d.decode(n, "", &entry)
+	entry.Task.Spec.Policy = inherit(base.Spec.Policy, entry.Task.Spec.Policy)
+	entry.From, entry.Clones = dir.resolve(entry.From), dir.resolve(entry.Clones)
+	tasks := []Task{entry.Task}
+	if entry.From != "" && d.problems == nil {
+		var err error
+		if tasks, err = entry.Tasks(); err != nil {
+			d.problems = append(d.problems, err)
+		}
+	} else if entry.From == "" && (entry.Clones != "" || entry.Where != nil) {
+		d.failf(n, "from", "clones and where need a file to read tasks from")
+	}
+	for i := range tasks {
+		dir.resolveTask(&tasks[i])
+	}
+	return tasks
 }
 
 // inherit gives back to a task's policy all that the defaults deny.
@@ -112,36 +133,40 @@ func union(a, b []string) []string {
 	})
 }
 
-func (f *Fleet) resolvePaths(dir string) {
-	one := func(path string) string {
-		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path+"/", "~/") {
-			return filepath.Join(home, path[1:])
-		}
-		if path == "" || filepath.IsAbs(path) {
-			return path
-		}
-		return filepath.Join(dir, path)
+// folder is where a file's relative paths start.
+type folder string
+
+func (dir folder) resolve(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path+"/", "~/") {
+		return filepath.Join(home, path[1:])
 	}
-	all := func(paths []string) []string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(string(dir), path)
+}
+
+// resolveName takes what has no slash for a name.
+func (dir folder) resolveName(name string) string {
+	if strings.Contains(name, "/") {
+		return dir.resolve(name)
+	}
+	return name
+}
+
+func (dir folder) resolveCLI(cli *agent.CLI) {
+	cli.Path, cli.Config = dir.resolveName(cli.Path), dir.resolve(cli.Config)
+}
+
+func (dir folder) resolveTask(t *Task) {
+	all := func(paths []string, resolve func(string) string) []string {
 		paths = slices.Clone(paths) // the defaults' list is shared
 		for i, path := range paths {
-			paths[i] = one(path)
+			paths[i] = resolve(path)
 		}
 		return paths
 	}
-	if strings.Contains(f.CLI.Path, "/") {
-		f.CLI.Path = one(f.CLI.Path)
-	}
-	f.CLI.Config = one(f.CLI.Config)
-	for i := range f.Tasks {
-		t := &f.Tasks[i]
-		t.Spec.Workspace, t.Spec.AddDirs = one(t.Spec.Workspace), all(t.Spec.AddDirs)
-		t.Files, t.Images = all(t.Files), all(t.Images)
-		t.Spec.Skills = slices.Clone(t.Spec.Skills)
-		for i, skill := range t.Spec.Skills {
-			if strings.Contains(skill, "/") {
-				t.Spec.Skills[i] = one(skill)
-			}
-		}
-	}
+	t.Spec.Workspace, t.SetupDir, t.VerifyDir = dir.resolve(t.Spec.Workspace), dir.resolve(t.SetupDir), dir.resolve(t.VerifyDir)
+	t.Spec.AddDirs, t.Spec.Skills = all(t.Spec.AddDirs, dir.resolve), all(t.Spec.Skills, dir.resolveName)
+	t.Files, t.Images = all(t.Files, dir.resolve), all(t.Images, dir.resolve)
 }

@@ -56,11 +56,10 @@ func simulate(t *testing.T, f *fleet.Fleet, options fleet.Options) map[string]fl
 	t.Helper()
 	results, err := f.Simulated().Run(t.Context(), options)
 	require.NoError(t, err)
-	require.Len(t, results, len(f.Tasks))
+	require.Len(t, results, len(f.Tasks)*max(len(f.Variants), 1)*max(f.Repeats, 1))
 	byID := map[string]fleet.Result{}
-	for i, result := range results {
-		require.Equal(t, f.Tasks[i].ID, result.ID)
-		byID[result.ID] = result
+	for _, result := range results {
+		byID[result.Label()] = result
 	}
 	return byID
 }

@@ -51,7 +51,16 @@ func (ps *problems) err() error { return errors.Join(*ps...) }
 type origin struct {
 	file     string
 	mappings []*node
+	// row is where the data of a Dataset's task came from.
+	row place
 }
+
+type place struct {
+	file string
+	line int
+}
+
+func (p place) String() string { return fmt.Sprintf("%s:%d", p.file, p.line) }
 
 // line finds a dotted key and, if item is not empty, that entry under it. If
 // neither was written, it is the line where the value starts.

@@ -5,19 +5,21 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/agenttest"
 )
 
 // prompt is made as the task starts, so that only running tasks hold images.
-func (t *Task) prompt(simulated bool) (agent.Prompt, error) {
-	prompt := agent.Prompt{Text: t.Prompt, Thinking: t.Thinking}
+func (t *Task) prompt(simulated bool, workspace string) (agent.Prompt, error) {
+	prompt := agent.Prompt{Text: t.Prompt, Thinking: t.Thinking, Files: t.filesIn(workspace)}
 	if simulated {
+		if t.origin.row.file != "" { // a line of data must not pass for a step
+			mark := strings.TrimPrefix(agenttest.Script(""), "\n")
+			prompt.Text = strings.ReplaceAll(prompt.Text, mark, strings.TrimSpace(mark)+"\t")
+		}
 		prompt.Text += agenttest.Script(t.Simulate...)
-	}
-	for _, path := range t.Files {
-		prompt.Files = append(prompt.Files, realPath(path))
 	}
 	for _, path := range t.Images {
 		image, err := readImage(path)
@@ -27,6 +29,18 @@ func (t *Task) prompt(simulated bool) (agent.Prompt, error) {
 		prompt.Images = append(prompt.Images, image)
 	}
 	return prompt, nil
+}
+
+// filesIn names the task's files, those of its workspace as they lie in a copy of that.
+func (t *Task) filesIn(workspace string) (files []string) {
+	for _, path := range t.Files {
+		path = realPath(path)
+		if inside, err := filepath.Rel(realPath(t.Spec.Workspace), path); err == nil && t.Spec.Workspace != "" && filepath.IsLocal(inside) {
+			path = filepath.Join(workspace, inside)
+		}
+		files = append(files, path)
+	}
+	return files
 }
 
 // run is the task's auto-mode run.

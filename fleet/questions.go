@@ -36,10 +36,9 @@ func (q *questions) ask(approval agent.Approval) {
 		if ctx.Err() != nil {
 			return
 		}
-		inbox := q.trial.rt.Approvals()
-		_, err := inbox.Decide(q.ctx, approval.ID, decision)
+		err := q.trial.host.decide(q.ctx, approval.ID, decision)
 		if errors.Is(err, agent.ErrInvalid) || errors.Is(err, agent.ErrDenied) {
-			_, err = inbox.Decide(q.ctx, approval.ID, denial(err.Error()))
+			err = q.trial.host.decide(q.ctx, approval.ID, denial(err.Error()))
 		}
 		if err != nil && !errors.Is(err, agent.ErrConflict) { // it expired, or its turn ended
 			q.fail(fmt.Errorf("record a decision: %w", err))

@@ -3,19 +3,17 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
-	"github.com/drover-runtime/drover/agent/autohand"
-	"github.com/drover-runtime/drover/internal/redact"
-	"github.com/drover-runtime/drover/policy"
+	"github.com/drover-runtime/drover/internal/codec"
+	"github.com/drover-runtime/drover/internal/workspace"
 	"github.com/drover-runtime/drover/runtime"
 )
 
@@ -24,136 +22,187 @@ type Options struct {
 	// Runtime is the runtime that the run opens and closes. The fleet's CLI takes
 	// the place of its CLI and profiles.
 	Runtime runtime.Config
+	// Only and Variants narrow the run to the task IDs and variant names that
+	// match any of their patterns, as of path.Match.
+	Only, Variants []string
+	// RerunErrors runs the trials that ended in OutcomeError again.
+	RerunErrors bool
+	// Keep leaves each trial's session and workspace in the data directory.
+	Keep bool
+
 	// Approve answers what policy asks about. It may be called for several
 	// approvals at once, and must return when its context ends. An error denies,
 	// and so does a nil Approve.
 	Approve func(context.Context, *Task, agent.Approval) (agent.Decision, error)
+	// OnPlan is called once, when nothing stands in the way of the first trial.
+	OnPlan func(*Plan)
 	// OnProgress is called for one piece of news at a time.
 	OnProgress func(Progress)
 	// OnAbandoned is told of each session that a killed run had left unfinished
-	// in the data directory, once it has been stopped.
+	// in the data directory, once it has been removed.
 	OnAbandoned func(agent.SessionInfo)
 }
-
-// Each run has a profile of its own. No later runtime has it, so none can start
-// a CLI for a session that the run left behind.
-const profilePrefix = "fleet-"
 
 type runner struct {
 	Options
 	fleet   *Fleet
-	rt      *runtime.Runtime
-	profile string
-	secrets *redact.Redactor
+	plan    *Plan
+	host    *host
+	results *Results
+	// scratch is in the data directory. Exports lies beside it, since no session
+	// can be made from a folder inside.
+	scratch, exports string
+	// versions has the CLI's, by variant.
+	versions map[string]string
+	pace     pace
+	spent    atomic.Int64
+	// stopStarting lets the running trials finish, and starts no others.
+	stopStarting context.CancelCauseFunc
 
 	reporting sync.Mutex
+	summary   Summary
+	fault     error
 }
 
-// Run runs every task, and returns their results in the fleet's order once no
-// process is left. When ctx ends, the unfinished tasks are cancelled.
-//
-// A task's failure is in its Result. An error with no results means that no task
-// was started: the fleet is invalid, the data directory is unusable, or the CLI
-// cannot start, as with agent.ErrCLINotFound and agent.ErrNotSignedIn.
+// Run is Stream for a fleet whose results fit in memory. It returns them in the
+// order of the plan, and none if no trial could be started.
 func (f *Fleet) Run(ctx context.Context, options Options) (results []Result, err error) {
-	if err := f.check(options.Runtime); err != nil {
-		return nil, err
+	collecting, places := options, map[Trial]int{}
+	collecting.OnPlan = func(plan *Plan) {
+		for planned := range plan.Trials() {
+			places[planned.Trial] = len(places)
+		}
+		if results = make([]Result, plan.Len()); options.OnPlan != nil {
+			options.OnPlan(plan)
+		}
 	}
-	r := &runner{Options: options, fleet: f, profile: profilePrefix + strings.ToLower(rand.Text()[:12])}
-	r.secrets = r.secrets.With(slices.Concat(autohand.Secrets(f.CLI), options.Runtime.Secrets)...)
-	r.Runtime.CLI, r.Runtime.Profiles = f.CLI, map[string]agent.CLI{r.profile: f.CLI}
-	if err := os.MkdirAll(r.Runtime.Dir, 0o700); err != nil {
-		return nil, fmt.Errorf("%w data directory: %w", agent.ErrInvalid, err)
+	collecting.OnProgress = func(progress Progress) {
+		if progress.Result != nil {
+			results[places[progress.Trial]] = *progress.Result
+		}
+		if options.OnProgress != nil {
+			options.OnProgress(progress)
+		}
 	}
-	abandoned, err := findAbandoned(r.Runtime.Dir)
-	if err != nil {
-		return nil, err
-	}
-	// Even a run that is already cancelled gives each task its result.
-	lasting := context.WithoutCancel(ctx)
-	if r.rt, err = runtime.Open(lasting, r.Runtime); err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, r.rt.Close()) }()
-	if err := r.stopAbandoned(lasting, abandoned); err != nil {
-		return nil, err
-	}
-	if err := r.probe(ctx); err != nil {
-		return nil, err
-	}
-	return r.runAll(runtime.WithCaller(ctx, "fleet")), nil
+	_, err = f.Stream(ctx, collecting)
+	return results, err
 }
 
-// check is everything that can be known before the data directory is touched.
-func (f *Fleet) check(config runtime.Config) error {
-	if config.Dir == "" {
-		return agent.Errorf(agent.ErrInvalid, "Options.Runtime.Dir is required")
+// Stream runs the trials that the data directory has no result for, and returns
+// once no process is left. Every result, an earlier run's too, goes to OnProgress
+// once it is on disk. When ctx ends, the unfinished trials are cancelled.
+//
+// A trial's failure is in its Result. An error with an empty Summary means that
+// none was started: the fleet is invalid, the data directory is unusable, or the
+// CLI cannot start, as with agent.ErrCLINotFound and agent.ErrNotSignedIn.
+func (f *Fleet) Stream(ctx context.Context, options Options) (summary Summary, err error) {
+	if err := f.check(options.Runtime); err != nil {
+		return summary, err
 	}
-	if err := f.Validate(); err != nil {
+	// Even a run that is already cancelled gives each trial its result.
+	lasting := context.WithoutCancel(ctx)
+	r := &runner{Options: options, fleet: f, plan: &Plan{fleet: f, Counts: map[Standing]int{}}, versions: map[string]string{}}
+	if err := r.plan.lay(lasting, options); err != nil {
+		return summary, err
+	}
+	clis := map[string]agent.CLI{}
+	for _, variant := range f.variants() {
+		clis[variant.Name] = f.cli(&variant)
+	}
+	if r.host, err = openHost(lasting, options.Runtime, clis); err != nil {
+		return summary, err
+	}
+	r.results, r.scratch, r.exports = &Results{dir: r.host.dir}, filepath.Join(r.host.dir, "scratch"), r.host.dir+".exports"
+	defer func() { err = errors.Join(err, r.tidy(), r.host.close()) }()
+	if err := r.prepare(ctx); err != nil {
+		return summary, err
+	}
+	r.runAll(ctx)
+	return r.summary, r.fault
+}
+
+func (r *runner) tidy() error {
+	return errors.Join(workspace.RemoveAll(r.scratch), workspace.RemoveAll(r.exports))
+}
+
+// prepare does what needs the data directory's lock.
+func (r *runner) prepare(ctx context.Context) error {
+	for _, info := range r.host.abandoned {
+		if r.OnAbandoned != nil {
+			r.OnAbandoned(info)
+		}
+	}
+	if err := cmp.Or(r.tidy(), os.Mkdir(r.scratch, 0o700), r.plan.compare(r.Options)); err != nil {
 		return err
 	}
-	var found problems
-	for i := range f.Tasks {
-		t := &f.Tasks[i]
-		if name := t.Spec.Policy.Decider; t.external() && config.Deciders[name] == nil {
-			t.checker(&found).check("policy.mode", "", fmt.Errorf(
-				"external mode needs a decider, and there is none named %.100q; deciders are given to a fleet that is run from Go", name))
+	if err := r.probe(ctx); err != nil {
+		return err
+	}
+	r.plan.manifest.StartedAt = time.Now().UTC()
+	if err := draft(r.scratch).publishManifest(r.plan.secrets.JSON(codec.MustMarshal(r.plan.manifest)), r.host.dir); err != nil {
+		return fmt.Errorf("%w: %w", agent.ErrStorage, err)
+	}
+	if r.OnPlan != nil {
+		r.OnPlan(r.plan)
+	}
+	return nil
+}
+
+func (r *runner) runAll(ctx context.Context) {
+	starting, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	r.stopStarting = stop
+	r.pace.most = cmp.Or(r.fleet.Parallel, DefaultParallel)
+	r.pace.now = r.pace.most
+	r.spend(r.plan.Spent)
+
+	var due []*step
+	var folders []string
+	for i := range r.plan.steps {
+		s := &r.plan.steps[i]
+		t := r.newTrial(s)
+		if s.standing == StandingFinished {
+			t.recall()
+			continue
 		}
-	}
-	_, notFound := autohand.Find(f.CLI)
-	return cmp.Or(found.err(), f.CheckDataDir(config.Dir), notFound)
-}
-
-func (t *Task) external() bool {
-	mode, _ := policy.ParseMode(t.Spec.Policy.Mode)
-	return mode == agent.ModeExternal
-}
-
-// probe starts the CLI once, so that what would stop every task is one error.
-// If it outlasts the tasks' timeouts, that is left for them to report.
-func (r *runner) probe(ctx context.Context) error {
-	var longest time.Duration
-	for i := range r.fleet.Tasks {
-		longest = max(longest, cmp.Or(r.fleet.Tasks[i].Timeout, DefaultTimeout))
-	}
-	ctx, cancel := context.WithTimeout(ctx, longest)
-	defer cancel()
-	s, err := r.rt.Start(ctx, agent.Spec{Name: "start-up check", Profile: r.profile, Recovery: agent.Recovery{MaxRestarts: 2}})
-	switch {
-	case err == nil:
-		return s.Discard(context.WithoutCancel(ctx))
-	case ctx.Err() != nil:
-		return nil
-	}
-	return err
-}
-
-func (r *runner) runAll(ctx context.Context) []Result {
-	tasks := r.fleet.Tasks
-	results, folders := make([]Result, len(tasks)), make([]string, len(tasks))
-	for i := range tasks {
-		if dir := tasks[i].Spec.Workspace; dir != "" && tasks[i].Spec.Isolation == agent.InPlace {
-			folders[i] = realPath(dir)
+		folder := ""
+		if spec := t.task.Spec; spec.Workspace != "" && spec.Isolation == agent.InPlace {
+			folder = realPath(spec.Workspace)
 		}
+		due, folders = append(due, s), append(folders, folder)
 	}
-	finish := func(i int, result Result) {
-		result.ID, result.Simulated = tasks[i].ID, r.fleet.simulated
-		results[i] = result
-		r.report(Progress{Task: &tasks[i], Stage: StageFinished, Result: &result})
+	for _, i := range schedule(starting, folders, r.pace.parallel, func(i int) { r.newTrial(due[i]).run(ctx) }) {
+		t := r.newTrial(due[i])
+		t.result.Outcome, t.result.Err = OutcomeCancelled, fmt.Errorf("not started: %w", context.Cause(starting))
+		t.finish()
 	}
-	unstarted := schedule(ctx, folders, cmp.Or(r.fleet.Parallel, DefaultParallel), func(i int) {
-		finish(i, (&trial{runner: r, task: &tasks[i]}).run(ctx))
-	})
-	for _, i := range unstarted {
-		finish(i, Result{Outcome: OutcomeCancelled, Err: fmt.Errorf("not started: %w", context.Cause(ctx))})
+}
+
+// spend counts tokens, and reports whether the budget has any left.
+func (r *runner) spend(tokens agent.Tokens) bool {
+	budget := r.fleet.TokenBudget
+	if r.spent.Add(tokens.Total) < budget || budget == 0 {
+		return true
 	}
-	return results
+	r.stopStarting(agent.Errorf(agent.ErrTokenBudget, "the fleet's budget of %d tokens is spent", budget))
+	return false
+}
+
+// halt is for a fault that would waste every later trial, such as a full disk.
+func (r *runner) halt(fault error) {
+	r.reporting.Lock()
+	defer r.reporting.Unlock()
+	r.fault = cmp.Or(r.fault, fault)
+	r.stopStarting(fault)
 }
 
 func (r *runner) report(progress Progress) {
-	if r.OnProgress != nil {
-		r.reporting.Lock()
-		defer r.reporting.Unlock()
+	r.reporting.Lock()
+	defer r.reporting.Unlock()
+	if progress.Result != nil {
+		r.summary.Add(*progress.Result)
+	}
+	if progress.Parallel = r.pace.parallel(); r.OnProgress != nil {
 		r.OnProgress(progress)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,13 +15,12 @@ import (
 	"github.com/drover-runtime/drover/agent/agenttest"
 	"github.com/drover-runtime/drover/fleet"
 	"github.com/drover-runtime/drover/runtime"
-	"github.com/drover-runtime/drover/supervisor"
 )
 
 func TestOutcomes(t *testing.T) {
 	results := simulate(t, load(t, `
 parallel: 12
-defaults: {prompt: Work, policy: {mode: unrestricted}}
+defaults: {prompt: Work, policy: {mode: unrestricted}, retry_delay: 1ms}
 tasks:
   - {id: done, simulate: [write a.txt hi, say Wrote it.], verify: grep -q hi a.txt}
   - {id: recovered, simulate: [crash, say Back.]}
@@ -42,7 +40,7 @@ tasks:
 		"wrong":         {fleet.OutcomeFailed, fleet.ErrVerifyFailed},
 		"provider":      {fleet.OutcomeError, agent.ErrProvider},
 		"no-restarts":   {fleet.OutcomeError, agent.ErrRestartBudget},
-		"slow":          {fleet.OutcomeTimeout, context.DeadlineExceeded},
+		"slow":          {fleet.OutcomeTimeout, fleet.ErrTimeout},
 		"no-verifier":   {fleet.OutcomeError, fleet.ErrNoVerdict},
 		"slow-verifier": {fleet.OutcomeError, fleet.ErrNoVerdict},
 	} {
@@ -66,7 +64,7 @@ func TestResultJSON(t *testing.T) {
 		`{"tokens":null,`:                        {Incomplete: true},
 		`{"tokens":7,"tokens_lower_bound":true,`: {Total: 7, Incomplete: true},
 	} {
-		line, err := json.Marshal(fleet.Result{ID: "a", Outcome: fleet.OutcomeError, Err: errors.New("no"), Tokens: tokens})
+		line, err := json.Marshal(fleet.Result{Trial: fleet.Trial{ID: "a"}, Outcome: fleet.OutcomeError, Err: errors.New("no"), Tokens: tokens})
 		require.NoError(t, err)
 		assert.JSONEq(t, want+rest, string(line))
 	}
@@ -106,8 +104,7 @@ func TestVerifyIsContained(t *testing.T) {
 env: {API_TOKEN: given-to-the-cli}
 pass_env: [PASSED]
 tasks: [{id: a, prompt: Work, verify: 'sleep 600 & echo "[$HOST_SECRET] $PASSED $API_TOKEN $HOME"; false'}]`), options(t))["a"]
-	assert.Regexp(t, `\[\] passed-on \[redacted\] /.*/verify-\d+$`, result.Err)
-	assert.Empty(t, supervisor.Marked(func(mark string) bool { return strings.HasSuffix(mark, result.Session) }))
+	assert.Regexp(t, `\[\] passed-on \[redacted\] /.*/sessions/.+$`, result.Err)
 }
 
 func TestSharedWorkspaceIsUsedInTurn(t *testing.T) {

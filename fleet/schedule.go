@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"slices"
 )
 
@@ -9,40 +10,39 @@ import (
 // Those whose folders overlap go one after another, in order, and take no slot
 // while they wait. An empty folder overlaps nothing. Once ctx has ended, no more
 // are started, and their indexes are returned.
-func schedule(ctx context.Context, folders []string, parallel int, work func(int)) (unstarted []int) {
-	for i := range folders {
-		unstarted = append(unstarted, i)
-	}
+func schedule(ctx context.Context, folders []string, parallel func() int, work func(int)) (unstarted []int) {
 	running, done := map[int]string{}, make(chan int)
-	for {
-		var taken []string
-		for _, folder := range running {
-			taken = append(taken, folder)
+	full := func() bool { return len(running) >= parallel() || ctx.Err() != nil }
+	var taken []string
+	start := func(i int) bool {
+		folder := folders[i]
+		if full() || folder != "" && slices.Contains(taken, folder) {
+			return false
 		}
-		unstarted = slices.DeleteFunc(unstarted, func(i int) bool {
-			if len(running) == parallel || ctx.Err() != nil {
+		if folder != "" {
+			blocked := slices.ContainsFunc(taken, func(other string) bool { return other != "" && overlap(folder, other) })
+			if taken = append(taken, folder); blocked {
 				return false
 			}
-			folder := folders[i]
-			if folder != "" {
-				if slices.Contains(taken, folder) {
-					return false
-				}
-				blocked := slices.ContainsFunc(taken, func(other string) bool { return other != "" && overlap(folder, other) })
-				if taken = append(taken, folder); blocked {
-					return false
-				}
+		}
+		running[i] = folder
+		go func() {
+			work(i)
+			done <- i
+		}()
+		return true
+	}
+	for next := 0; ; delete(running, <-done) {
+		taken = slices.Collect(maps.Values(running))
+		unstarted = slices.DeleteFunc(unstarted, start)
+		// With nothing running and no room, the rest will never start.
+		for ; next < len(folders) && (!full() || len(running) == 0); next++ {
+			if !start(next) {
+				unstarted = append(unstarted, next)
 			}
-			running[i] = folder
-			go func() {
-				work(i)
-				done <- i
-			}()
-			return true
-		})
+		}
 		if len(running) == 0 {
 			return unstarted
 		}
-		delete(running, <-done)
 	}
 }

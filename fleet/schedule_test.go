@@ -17,7 +17,7 @@ func TestSchedule(t *testing.T) {
 			defer cancel()
 			began := time.Now()
 			hours = make([]int, len(folders))
-			unstarted = schedule(ctx, folders, parallel, func(i int) {
+			unstarted = schedule(ctx, folders, func() int { return parallel }, func(i int) {
 				hours[i] = int(time.Since(began).Hours())
 				<-time.After(time.Hour)
 			})

@@ -5,166 +5,123 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
-	"github.com/drover-runtime/drover/runtime"
 )
 
-// stopPatience bounds the wait for a session to stop, which needs a working disk.
-const stopPatience = 30 * time.Second
+const maxRetryDelay = 5 * time.Minute
 
-// trial is one attempt at a task.
+// incurable are the faults that another attempt would meet again.
+var incurable = []agent.Code{
+	agent.ErrInvalid, agent.ErrConflict, agent.ErrProviderAuth, agent.ErrNotSignedIn, agent.ErrCLINotFound,
+	agent.ErrBadWorkspace, agent.ErrBadFlag, agent.ErrBadConfig, agent.ErrUntrustedWorkspace, agent.ErrStorage,
+}
+
+// trial makes attempts until one gives an outcome that stands, and puts that on record.
 type trial struct {
 	*runner
+	step    *step
 	task    *Task
-	session *runtime.Session
+	draft   draft
 	result  Result
+	retries int
+	// wasThrottled is whether it has met a rate limit.
+	wasThrottled bool
 }
 
-func (t *trial) run(ctx context.Context) Result {
-	began := time.Now()
-	t.report(Progress{Task: t.task, Stage: StageStarting})
-	limit := cmp.Or(t.task.Timeout, DefaultTimeout)
-	late := fmt.Errorf("the agent did not finish within %s: %w", limit, context.DeadlineExceeded)
-	workCtx, cancel := context.WithTimeoutCause(ctx, limit, late)
-	err := t.work(workCtx)
-	if err != nil && workCtx.Err() != nil {
-		err = context.Cause(workCtx)
-	}
-	cancel()
-	// The agent's processes are gone before its work is judged.
-	if unsettled := t.settle(ctx); unsettled != nil || isLimit(err) && t.task.Verify != "" {
-		err = unsettled
-	}
-	if err == nil && t.task.Verify != "" {
-		t.report(Progress{Task: t.task, Stage: StageVerifying})
-		err = t.verify(ctx)
-	}
-
-	switch t.result.Err = err; {
-	case err == nil:
-		t.result.Outcome = OutcomeCompleted
-	case errors.Is(err, late) || isLimit(err):
-		t.result.Outcome = OutcomeTimeout
-	case errors.Is(err, ErrVerifyFailed):
-		t.result.Outcome = OutcomeFailed
-	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
-		t.result.Outcome = OutcomeCancelled
-	default:
-		t.result.Outcome = OutcomeError
-	}
-	t.result.Duration = time.Since(began)
-	return t.result
+func (r *runner) newTrial(s *step) *trial {
+	return &trial{runner: r, step: s, task: r.fleet.under(s.variant, *s.task), result: Result{Trial: s.trial(), Simulated: r.fleet.simulated}}
 }
 
-func isLimit(err error) bool {
-	code, _ := errors.AsType[agent.Code](err)
-	return code.IsLimit()
+func (t *trial) announce(progress Progress) {
+	progress.Trial, progress.Task = t.result.Trial, t.task
+	t.report(progress)
 }
 
-func (t *trial) work(ctx context.Context) error {
-	prompt, err := t.task.prompt(t.fleet.simulated)
-	if err != nil {
-		return err
-	}
-	spec := t.task.Spec
-	spec.Name, spec.Profile = t.task.ID, t.profile
-	if t.session, err = t.rt.Create(ctx, spec); err != nil {
-		return err
-	}
-	// A cancelled Send may still queue the turn, whose tokens would go uncounted.
-	if t.task.Automode != nil {
-		_, err = t.session.Automode().Start(context.WithoutCancel(ctx), t.task.run(prompt.Text))
+func (t *trial) finish() { t.announce(Progress{Stage: StageFinished, Result: &t.result}) }
+
+// recall reports the result of an earlier run.
+func (t *trial) recall() {
+	if result, err := t.results.read(t.result.Trial, t.step.fingerprint); err != nil {
+		t.result.Outcome, t.result.Err = OutcomeError, err
 	} else {
-		_, err = t.session.Send(context.WithoutCancel(ctx), prompt)
+		t.result, t.result.Resumed = result, true
 	}
+	t.finish()
+}
+
+func (t *trial) run(ctx context.Context) {
+	defer t.finish()
+	t.announce(Progress{Stage: StageStarting})
+	if err := t.record(ctx); err != nil {
+		err = fmt.Errorf("%w: cannot put %s on record: %w", agent.ErrStorage, t.result.Label(), err)
+		t.result.Outcome, t.result.Err = OutcomeError, err
+		t.halt(err)
+	}
+	if !t.wasThrottled {
+		t.pace.unhindered(time.Now())
+	}
+}
+
+// record discards the last session only once the result is on disk.
+func (t *trial) record(ctx context.Context) error {
+	earlier, err := t.results.read(t.result.Trial, t.step.fingerprint)
 	if err != nil {
 		return err
 	}
-	return t.follow(ctx)
-}
-
-// follow reads the session's events until the turn or run is over, and any changes
-// under review have been dealt with.
-func (t *trial) follow(ctx context.Context) error {
-	questions := newQuestions(ctx, t)
-	defer questions.close()
-	var finished, staged bool
-	var review string
-	for event, err := range t.session.Events(questions.ctx) {
-		if err != nil {
+	t.result.Attempts, t.result.Restarts, t.result.Tokens = earlier.Attempts, earlier.Restarts, earlier.Tokens
+	t.result.CLIVersion = t.versions[t.result.Variant]
+	dir, err := os.MkdirTemp(t.scratch, "trial-")
+	if err != nil {
+		return err
+	}
+	t.draft = draft(dir)
+	for {
+		a := &attempt{trial: t}
+		a.run(ctx)
+		// Nothing is done twice in the user's own folder.
+		if t.result.Outcome == OutcomeError && t.task.Spec.OwnsWorkspace() && t.spend(agent.Tokens{}) && t.retry(ctx, t.result.Err) {
+			a.discard(ctx)
+			continue
+		}
+		if a.info.ID != "" && (t.Keep || len(a.diff.Repositories) > 0 || a.uncollected) {
+			if err := t.host.keep(a.info); err != nil {
+				return err
+			}
+			if a.session = nil; t.task.Spec.OwnsWorkspace() {
+				t.result.Workspace = a.info.Workspace
+			}
+		}
+		folder := t.results.folder(t.result.Trial, t.step.fingerprint)
+		if err := t.draft.addText(PatchFile, a.diff.Patch); err != nil {
 			return err
 		}
-		payload := event.Payload()
-		t.report(Progress{Task: t.task, Stage: StageWorking, Event: payload})
-		switch e := payload.(type) {
-		case agent.ToolDecided:
-			if e.Action == agent.Deny {
-				t.result.Denied++
-			}
-		case agent.ChangeStaged:
-			// The question about it may come only after the turn has finished.
-			staged = staged || t.task.Spec.ReviewChanges && !finished
-		case agent.ApprovalRequested:
-			if e.Approval.Kind == agent.ApprovalChanges {
-				review = e.Approval.ID
-			}
-			questions.ask(e.Approval)
-		case agent.ApprovalResolved:
-			questions.withdraw(e.ID)
-			if e.Decision != nil && e.Decision.Action == agent.Deny {
-				t.result.Denied++
-			}
-		case agent.ApprovalDelivered:
-			if staged = staged && e.ID != review; len(e.Conflicts) > 0 {
-				return agent.Errorf(agent.ErrConflict, "accepted changes could not be applied to %q", e.Conflicts)
-			}
-		case agent.StateChanged:
-			if e.State == agent.StateParked && e.Fault != nil && !finished {
-				return e.Fault
-			}
-		case agent.RunChanged:
-			if e.Fault != nil {
-				return e.Fault
-			}
-			if finished = e.Status.Done(); e.Status == agent.RunCancelled {
-				return agent.Errorf(agent.ErrInterrupted, "the CLI aborted the run")
-			}
-		case agent.TurnFinished:
-			if t.result.Output = cmp.Or(e.Output, t.result.Output); e.Run != "" {
-				continue
-			}
-			if e.Fault != nil {
-				return e.Fault
-			}
-			if e.Status != agent.TurnStatusCompleted {
-				return agent.Errorf(agent.ErrInterrupted, "the CLI aborted the turn")
-			}
-			finished = true
+		if err := t.draft.publish(t.result, folder); err != nil {
+			return err
 		}
-		if finished && !staged {
-			return nil
-		}
-	}
-	return agent.ErrClosed
-}
-
-// settle stops the session for good, and notes what is on record about it.
-func (t *trial) settle(ctx context.Context) error {
-	if t.session == nil {
+		t.result.Artifacts = folder
+		a.discard(ctx)
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
-	defer cancel()
-	t.result.Session, t.result.Tokens.Incomplete = t.session.ID(), true
-	if err := t.session.Stop(ctx); err != nil {
-		return fmt.Errorf("stop the session: %w", err)
+}
+
+// retry waits, and reports whether a fault is to be given another try.
+func (t *trial) retry(ctx context.Context, fault error) bool {
+	if t.retries >= cmp.Or(t.task.Retries, DefaultRetries) || slices.ContainsFunc(incurable, func(code agent.Code) bool { return errors.Is(fault, code) }) {
+		return false
 	}
-	info, err := t.session.Info(ctx)
-	if err != nil {
-		return err
+	t.announce(Progress{Stage: StageRetrying, Fault: fault})
+	delay := cmp.Or(t.task.RetryDelay, DefaultRetryDelay)
+	select {
+	case <-time.After(max(delay, min(delay<<min(t.retries, 16), maxRetryDelay))):
+		t.retries++
+		return true
+	case <-ctx.Done():
+		// The retries were not used up, so the next run takes the trial up again.
+		t.result.Outcome, t.result.Err = OutcomeCancelled, context.Cause(ctx)
+		return false
 	}
-	t.result.SavedSession, t.result.Workspace, t.result.Restarts, t.result.Tokens = info.SavedSession, info.Workspace, info.Restarts, info.Tokens
-	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/drover-runtime/drover/agent"
-	"github.com/drover-runtime/drover/agent/agenttest"
 	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/policy"
 )
@@ -33,6 +32,7 @@ func (f *Fleet) Validate() error {
 		top.check("tasks", "", fmt.Errorf("a fleet needs between 1 and %d tasks, each with an id and a prompt", MaxTasks))
 		return found.err()
 	}
+	top.matrix(f)
 	ids, imageSizes := map[string]*Task{}, map[string]int{}
 	for i := 0; i < len(f.Tasks) && !found.full(); i++ {
 		t := &f.Tasks[i]
@@ -42,8 +42,10 @@ func (f *Fleet) Validate() error {
 		switch first := ids[id]; {
 		case t.ID == "":
 			c.check("id", "", errors.New("every task needs one"))
-		case !validID.MatchString(t.ID) || len(t.ID) > agent.MaxNameBytes:
+		case !validID.MatchString(t.ID) || len(t.ID) >= agent.MaxNameBytes:
 			c.check("id", "", fmt.Errorf("%.100q must start with a letter or digit, and hold at most 100 letters, digits, dots, dashes and underscores", t.ID))
+		case first != nil && first.origin.row.file != "":
+			c.check("id", "", fmt.Errorf("duplicate id %q; it is also at %s", t.ID, first.origin.row))
 		case first != nil && first.origin.file != "":
 			c.check("id", "", fmt.Errorf("duplicate id %q; it is also on line %d", t.ID, first.origin.line("id", "")))
 		case first != nil:
@@ -55,6 +57,7 @@ func (f *Fleet) Validate() error {
 		c.automode(t)
 		c.session(t.Spec)
 		c.commands(t)
+		c.reach(t)
 	}
 	return found.err()
 }
@@ -76,7 +79,9 @@ func (c checker) check(key, item string, err error) {
 	if err == nil || c.problems.full() {
 		return
 	}
-	if c.origin.file == "" && c.name != "" {
+	if c.origin.row.file != "" {
+		err = fmt.Errorf("%w (for %s)", err, c.origin.row)
+	} else if c.origin.file == "" && c.name != "" {
 		err = fmt.Errorf("%w (%s)", err, c.name)
 	}
 	c.problems.add(&Problem{File: c.origin.file, Line: c.origin.line(key, item), Key: key, Err: err})
@@ -149,8 +154,8 @@ func (c checker) session(spec agent.Spec) {
 		}
 	}
 	c.check("isolation", "", agent.Spec{Workspace: spec.Workspace, Isolation: spec.Isolation}.Validate())
-	if spec.Isolation != agent.Worktree {
-		c.check("revision", "", agent.Spec{Revision: spec.Revision}.Validate())
+	if spec.Revision != "" && (spec.Workspace == "" || spec.Isolation == agent.Shared) {
+		c.check("revision", "", errors.New("it needs a workspace that is not shared"))
 	}
 	c.check("mcp_servers", "", agent.Spec{MCPServers: spec.MCPServers}.Validate())
 	c.check("budgets", "", agent.Spec{Budgets: spec.Budgets}.Validate())
@@ -204,21 +209,5 @@ func (c checker) policy(p agent.Policy) {
 	}
 	if !located {
 		c.check("policy", "", whole)
-	}
-}
-
-func (c checker) commands(t *Task) {
-	if min(t.Timeout, t.VerifyTimeout) < 0 {
-		c.check("timeout", "", errors.New("timeout and verify_timeout cannot be negative"))
-	}
-	if t.Verify != "" && strings.TrimSpace(t.Verify) == "" || strings.ContainsRune(t.Verify, 0) {
-		c.check("verify", "", errors.New("this is not a shell command"))
-	}
-	for _, step := range t.Simulate {
-		if line := strings.TrimSpace(step); line == "" || strings.Contains(line, "\n") {
-			c.check("simulate", step, errors.New(`a step is one line; for a line break in its text, write \n outside double quotes`))
-		} else {
-			c.check("simulate", step, agenttest.CheckScript(step))
-		}
 	}
 }

@@ -51,7 +51,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { accepted = true },
 	}
-	root.AddCommand(runCommand(), doctorCommand(), policyCommand(), versionCommand())
+	root.AddCommand(runCommand(), reportCommand(), doctorCommand(), policyCommand(), versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -14,32 +14,38 @@ import (
 	"github.com/drover-runtime/drover/internal/termtext"
 )
 
-const longestNews = 300
+const (
+	longestNews = 300
+	barWidth    = 20
+)
 
-// board shows what each running task is doing: as a row that changes on a
+// board shows what each running trial is doing: as a row that changes on a
 // terminal, and otherwise as a line for each step.
 type board struct {
-	screen         *screen
-	total, idWidth int
-	mark           string
+	screen *screen
+	began  time.Time
+	// earlier is how many of the total an earlier run finished.
+	total, earlier, idWidth, mostParallel int
+	mark                                  string
 
 	mu       sync.Mutex
 	rows     []*row
-	finished int
+	finished fleet.Summary
+	parallel int
 }
 
 type row struct {
-	task  *fleet.Task
+	trial fleet.Trial
 	began time.Time
 	doing string
 	// asked has the subject of each pending approval.
 	asked map[string]string
 }
 
-func newBoard(screen *screen, f *fleet.Fleet, simulated bool) *board {
-	b := &board{screen: screen, total: len(f.Tasks)}
-	for i := range f.Tasks {
-		b.idWidth = max(b.idWidth, min(utf8.RuneCountInString(f.Tasks[i].ID), 32))
+func newBoard(screen *screen, plan *fleet.Plan, parallel int, simulated bool) *board {
+	b := &board{
+		screen: screen, began: time.Now(), total: plan.Len(), earlier: plan.Counts[fleet.StandingFinished],
+		idWidth: labelWidth(plan), mostParallel: parallel, parallel: parallel,
 	}
 	if simulated {
 		b.mark = " (simulated)"
@@ -48,25 +54,40 @@ func newBoard(screen *screen, f *fleet.Fleet, simulated bool) *board {
 	return b
 }
 
+func labelWidth(plan *fleet.Plan) (width int) {
+	for trial := range plan.Trials() {
+		width = max(width, min(utf8.RuneCountInString(trial.Label()), 48))
+	}
+	return width
+}
+
 func (b *board) update(progress fleet.Progress) {
 	if news, notable := b.record(progress); news != "" && (notable || !b.screen.live) {
-		b.screen.log(fmt.Sprintf("%s   %-*s  %s\n", time.Now().Format(time.TimeOnly), b.idWidth, progress.Task.ID, news))
+		b.screen.log(fmt.Sprintf("%s   %-*s  %s\n", time.Now().Format(time.TimeOnly), b.idWidth, progress.Trial.Label(), news))
 	}
 }
 
 func (b *board) record(progress fleet.Progress) (news string, notable bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	mine := func(r *row) bool { return r.task == progress.Task }
+	b.parallel = progress.Parallel
+	mine := func(r *row) bool { return r.trial == progress.Trial }
 	switch progress.Stage {
 	case fleet.StageStarting:
-		b.rows = append(b.rows, &row{task: progress.Task, began: time.Now(), asked: map[string]string{}})
+		b.rows = append(b.rows, &row{trial: progress.Trial, began: time.Now(), asked: map[string]string{}})
 		news = "starting"
+	case fleet.StageSettingUp:
+		news = "setting up: " + termtext.Short(strings.TrimSpace(progress.Task.Setup), longestNews)
 	case fleet.StageVerifying:
 		news = "verifying: " + termtext.Short(strings.TrimSpace(progress.Task.Verify), longestNews)
+	case fleet.StageRetrying:
+		news, notable = "retrying after: "+termtext.Short(progress.Fault.Error(), longestNews), true
 	case fleet.StageFinished:
-		b.rows, b.finished = slices.DeleteFunc(b.rows, mine), b.finished+1
-		return "", false
+		b.rows = slices.DeleteFunc(b.rows, mine)
+		if b.finished.Add(*progress.Result); progress.Result.Attempts == 0 || progress.Result.Resumed {
+			return "", false
+		}
+		return string(progress.Result.Outcome) + "; " + b.tally(), false
 	}
 	r := b.rows[slices.IndexFunc(b.rows, mine)]
 	if progress.Event != nil {
@@ -107,6 +128,8 @@ func (r *row) describe(event agent.Payload) (news string, notable bool) {
 		if e.Fault != nil {
 			return short(e.Fault.Message), true
 		}
+	case agent.TurnThrottled:
+		return "rate limited until " + e.ResumeAt.Local().Format(time.TimeOnly), true
 	case agent.RestartScheduled:
 		return short(e.Reason), false
 	case agent.ProcessReady:
@@ -122,7 +145,24 @@ func (b *board) status(rows int) []string {
 	defer b.mu.Unlock()
 	var lines []string
 	for _, r := range b.rows[:min(len(b.rows), rows-1)] {
-		lines = append(lines, fmt.Sprintf("%9s  %-*s  %s", roundTime(time.Since(r.began)), b.idWidth, r.task.ID, r.doing))
+		lines = append(lines, fmt.Sprintf("%9s  %-*s  %s", roundTime(time.Since(r.began)), b.idWidth, r.trial.Label(), r.doing))
 	}
-	return append(lines, fmt.Sprintf("%d of %d finished, %d running%s", b.finished, b.total, len(b.rows), b.mark))
+	filled := barWidth * b.finished.Trials / b.total
+	return append(lines, strings.Repeat("█", filled)+strings.Repeat("░", barWidth-filled)+" "+b.tally())
+}
+
+func (b *board) tally() string {
+	done := b.finished.Trials
+	text := fmt.Sprintf("%d of %d finished, %d running%s", done, b.total, len(b.rows), b.mark)
+	if b.parallel < b.mostParallel {
+		text += fmt.Sprintf("; %d at once for rate limits", b.parallel)
+	}
+	if ours := done - b.earlier; ours > 0 && done < b.total {
+		left := time.Since(b.began) / time.Duration(ours) * time.Duration(b.total-done)
+		text += "; about " + max(left.Round(time.Second), time.Second).String() + " left"
+	}
+	if done > 0 {
+		text += "; " + describeOutcomes(b.finished)
+	}
+	return text
 }

@@ -2,9 +2,13 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/fleet"
@@ -13,11 +17,14 @@ import (
 
 const detailIndent = "    "
 
-// describeResult is a result for people. Kept says whether scratch folders outlast the run.
-func describeResult(task *fleet.Task, r fleet.Result, idWidth int, kept bool) string {
+// describeResult is a result for people. Kept says whether the data directory outlasts the run.
+func describeResult(r fleet.Result, idWidth int, kept bool) string {
 	facts := []string{roundTime(r.Duration), describeTokens(r.Tokens)}
 	if r.Restarts > 0 {
 		facts = append(facts, plural(r.Restarts, "restart"))
+	}
+	if r.Attempts > 1 {
+		facts = append(facts, plural(r.Attempts, "attempt"))
 	}
 	if r.Denied > 0 {
 		facts = append(facts, fmt.Sprint(r.Denied, " denied"))
@@ -25,11 +32,15 @@ func describeResult(task *fleet.Task, r fleet.Result, idWidth int, kept bool) st
 	if r.Simulated {
 		facts = append(facts, "simulated")
 	}
-	text := fmt.Sprintf("%-9s  %-*s  %s\n", r.Outcome, idWidth, r.ID, strings.Join(facts, ", ")) + excerpt(r.Output)
+	text := fmt.Sprintf("%-9s  %-*s  %s\n", r.Outcome, idWidth, r.Label(), strings.Join(facts, ", ")) + excerpt(r.Output)
 	if r.Err != nil {
 		text += excerpt(r.Err.Error())
 	}
-	if kept && task.Spec.Workspace == "" && r.Workspace != "" {
+	patch := filepath.Join(r.Artifacts, fleet.PatchFile)
+	if _, err := os.Stat(patch); err == nil && kept && r.Artifacts != "" {
+		text += detailIndent + "patch: " + termtext.Line(patch) + "\n"
+	}
+	if kept && r.Workspace != "" {
 		text += detailIndent + "workspace: " + termtext.Line(r.Workspace) + "\n"
 	}
 	return text
@@ -49,25 +60,66 @@ func excerpt(text string) string {
 	return out.String()
 }
 
-func summarize(results []fleet.Result, elapsed time.Duration) string {
-	var tokens agent.Tokens
-	counts, restarts, denied := map[fleet.Outcome]int{}, 0, 0
-	for _, r := range results {
-		counts[r.Outcome]++
-		tokens, restarts, denied = tokens.Plus(r.Tokens), restarts+r.Restarts, denied+r.Denied
-	}
-	var outcomes []string
-	for _, outcome := range fleet.Outcomes() {
-		if counts[outcome] > 0 {
-			outcomes = append(outcomes, fmt.Sprint(counts[outcome], " ", outcome))
+func describePlan(plan *fleet.Plan) string {
+	var parts []string
+	for _, part := range []struct {
+		standing fleet.Standing
+		words    string
+	}{
+		{fleet.StandingFinished, "already finished"}, {fleet.StandingNew, "to run"}, {fleet.StandingAgain, "to run again"},
+		{fleet.StandingChanged, "to run because the task or variant has changed"},
+	} {
+		if count := plan.Counts[part.standing]; count > 0 {
+			parts = append(parts, fmt.Sprint(count, " ", part.words))
 		}
 	}
-	noun := "task"
-	if results[0].Simulated {
-		noun = "simulated task"
+	var changed []string
+	for trial := range plan.Trials() {
+		if trial.Standing == fleet.StandingChanged && len(changed) < 10 && !slices.Contains(changed, trial.ID) {
+			changed = append(changed, trial.ID)
+		}
 	}
-	return fmt.Sprintf("\n%s in %s: %s; %s, %s denied, %s\n", plural(len(results), noun), roundTime(elapsed),
-		strings.Join(outcomes, ", "), plural(restarts, "restart"), plural(denied, "request"), describeTokens(tokens))
+	text := plural(plan.Len(), "trial") + ": " + strings.Join(parts, ", ")
+	if changed != nil {
+		text += ", as in " + strings.Join(changed, ", ")
+	}
+	return text + ".\n"
+}
+
+func describeOutcomes(s fleet.Summary) string {
+	var outcomes []string
+	for _, outcome := range fleet.Outcomes() {
+		if s.Outcomes[outcome] > 0 {
+			outcomes = append(outcomes, fmt.Sprint(s.Outcomes[outcome], " ", outcome))
+		}
+	}
+	return strings.Join(outcomes, ", ")
+}
+
+func summarize(s fleet.Summary, f *fleet.Fleet, simulated bool, elapsed time.Duration) string {
+	noun := "task"
+	if len(f.Variants) > 1 || f.Repeats > 1 {
+		noun = "trial"
+	}
+	if simulated {
+		noun = "simulated " + noun
+	}
+	return fmt.Sprintf("\n%s in %s: %s; %s, %s denied, %s\n", plural(s.Trials, noun), roundTime(elapsed),
+		describeOutcomes(s), plural(s.Restarts, "restart"), plural(s.Denied, "request"), describeTokens(s.Tokens))
+}
+
+func adviseNext(s fleet.Summary, dir string) string {
+	if quoted, err := syntax.Quote(dir, syntax.LangBash); err == nil {
+		dir = quoted
+	}
+	text := "For statistics: orchestrator report " + dir + "\n"
+	if s.Outcomes[fleet.OutcomeError] > 0 {
+		return text + "To resume, and run the errors again, use: --data " + dir + " --rerun-errors\n"
+	}
+	if s.Outcomes[fleet.OutcomeCancelled] > 0 {
+		return text + "To resume, use: --data " + dir + "\n"
+	}
+	return text
 }
 
 func describeTokens(t agent.Tokens) string {

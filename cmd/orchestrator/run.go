@@ -1,12 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,12 +16,14 @@ import (
 	"github.com/drover-runtime/drover/fleet"
 	"github.com/drover-runtime/drover/internal/termtext"
 	"github.com/drover-runtime/drover/internal/workspace"
-	"github.com/drover-runtime/drover/runtime"
 )
 
 type runFlags struct {
-	simulate, json bool
-	data           string
+	simulate, json, plan bool
+	data                 string
+	parallel, repeats    int
+	tokenBudget          int64
+	options              fleet.Options
 }
 
 func runCommand() *cobra.Command {
@@ -28,12 +31,13 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [--simulate] [--data DIR] [--json] FLEET.yaml",
 		Short: "Run the tasks of a fleet file",
-		Long: `Run the tasks of a fleet file, each in a supervised session of its own.
+		Long: `Run the tasks of a fleet file, each trial in a supervised session of its own.
+With the --data of an earlier run, trials that have finished are not run again.
 
 Results go to stdout, and progress and questions to stderr. Without a terminal,
 whatever policy would ask about is denied.
 
-Exits 0 if every task completed, 1 if not, and 2 for bad input.`,
+Exits 0 if every trial completed, 1 if not, and 2 for bad input.`,
 		Example:               "  orchestrator run --simulate examples/fleet.yaml",
 		DisableFlagsInUseLine: true,
 		Args:                  cobra.ExactArgs(1),
@@ -42,24 +46,59 @@ Exits 0 if every task completed, 1 if not, and 2 for bad input.`,
 			if err != nil {
 				return err
 			}
+			f.Parallel, f.Repeats, f.TokenBudget = cmp.Or(flags.parallel, f.Parallel), cmp.Or(flags.repeats, f.Repeats), cmp.Or(flags.tokenBudget, f.TokenBudget)
+			if flags.options.Runtime.Dir = flags.data; flags.simulate {
+				f = f.Simulated()
+			}
+			if flags.plan {
+				return flags.printPlan(cmd, f)
+			}
 			return untilSignal(cmd.Context(), func(ctx context.Context) error { return flags.run(ctx, cmd, f) })
 		},
 	}
-	cmd.Flags().BoolVar(&flags.simulate, "simulate", false, "use the simulator, which needs no CLI, account or model")
-	cmd.Flags().StringVar(&flags.data, "data", "", "keep sessions, journal and audit log in `DIR` (default: a new folder)")
-	cmd.Flags().BoolVar(&flags.json, "json", false, "print one JSON object for each task")
+	set := cmd.Flags()
+	set.BoolVar(&flags.simulate, "simulate", false, "use the simulator, which needs no CLI, account or model")
+	set.StringVar(&flags.data, "data", "", "keep results in `DIR`, and resume from those that it has (default: a new folder)")
+	set.BoolVar(&flags.json, "json", false, "print one JSON object for each trial")
+	set.BoolVar(&flags.plan, "plan", false, "print the trials, and run none")
+	set.StringSliceVar(&flags.options.Only, "only", nil, "run the tasks whose id matches a `PATTERN`, such as 'django*'")
+	set.StringSliceVar(&flags.options.Variants, "variant", nil, "run the variants whose name matches a `PATTERN`")
+	set.BoolVar(&flags.options.RerunErrors, "rerun-errors", false, "run the trials that ended in an error again")
+	set.BoolVar(&flags.options.Keep, "keep", false, "keep each trial's session and workspace")
+	set.IntVar(&flags.parallel, "parallel", 0, "run `N` trials at once (default: the file's)")
+	set.IntVar(&flags.repeats, "repeats", 0, "try each task `N` times under each variant (default: the file's)")
+	set.Int64Var(&flags.tokenBudget, "token-budget", 0, "start no trial once `N` tokens are on record (default: the file's)")
 	return cmd
 }
 
+func (flags runFlags) printPlan(cmd *cobra.Command, f *fleet.Fleet) error {
+	plan, err := f.Plan(cmd.Context(), flags.options)
+	if err != nil {
+		return err
+	}
+	out, width := bufio.NewWriter(cmd.OutOrStdout()), labelWidth(plan)
+	for trial := range plan.Trials() {
+		if flags.json {
+			fmt.Fprint(out, jsonLine(trial))
+		} else {
+			fmt.Fprintf(out, "%-8s  %-*s  %s\n", trial.Standing, width, trial.Label(), termtext.Short(strings.TrimSpace(trial.Prompt), 72))
+		}
+	}
+	err = out.Flush()
+	fmt.Fprint(cmd.ErrOrStderr(), describePlan(plan))
+	return err
+}
+
 func (flags runFlags) run(ctx context.Context, cmd *cobra.Command, f *fleet.Fleet) (err error) {
-	dir, kept := flags.data, flags.data != "" || !flags.simulate
-	var results []fleet.Result
+	options, kept := flags.options, flags.data != "" || !flags.simulate || flags.options.Keep
+	dir := flags.data
+	var summary fleet.Summary
 	if dir == "" {
 		if dir, err = defaultDataDir(f, !kept); err != nil {
 			return err
 		}
 		defer func() {
-			if !kept || results == nil {
+			if !kept || summary.Trials == 0 {
 				err = errors.Join(err, workspace.RemoveAll(dir))
 			}
 		}()
@@ -69,14 +108,7 @@ func (flags runFlags) run(ctx context.Context, cmd *cobra.Command, f *fleet.Flee
 	screen := newScreen(cmd.ErrOrStderr())
 	defer screen.close()
 
-	var banner string
-	if flags.simulate {
-		f, banner = f.Simulated(), "Simulated run: a simulator stands in for the CLI and the model.\n"
-	}
-	if kept {
-		banner += "Data directory: " + termtext.Line(dir) + "\n"
-	}
-	board := newBoard(screen, f, flags.simulate)
+	var board *board
 	var writeErr error
 	emit := func(text string) {
 		if err := screen.write(cmd.OutOrStdout(), text); err != nil && writeErr == nil {
@@ -84,37 +116,45 @@ func (flags runFlags) run(ctx context.Context, cmd *cobra.Command, f *fleet.Flee
 			cancel(writeErr)
 		}
 	}
+	options.Runtime.Dir, options.Approve = dir, newAsker(os.Stdin, screen).approve
+	options.OnAbandoned = func(info agent.SessionInfo) {
+		screen.log(fmt.Sprintf("Stopped %s (%s), which an earlier run left unfinished.\n", info.ID, termtext.Line(info.Spec.Name)))
+	}
+	// Not before then, so that a CLI that cannot start gives one message.
+	options.OnPlan = func(plan *fleet.Plan) {
+		if flags.simulate {
+			screen.log("Simulated run: a simulator stands in for the CLI and the model.\n")
+		}
+		if kept {
+			screen.log("Data directory: " + termtext.Line(dir) + "\n" + describePlan(plan))
+		}
+		board = newBoard(screen, plan, cmp.Or(f.Parallel, fleet.DefaultParallel), flags.simulate)
+	}
+	options.OnProgress = func(progress fleet.Progress) {
+		board.update(progress)
+		switch result := progress.Result; {
+		case result == nil:
+		case flags.json:
+			emit(jsonLine(result))
+		case !result.Resumed:
+			emit(describeResult(*result, board.idWidth, kept))
+		}
+	}
 	began := time.Now()
-	results, err = f.Run(ctx, fleet.Options{
-		Runtime: runtime.Config{Dir: dir},
-		Approve: newAsker(os.Stdin, screen).approve,
-		OnAbandoned: func(info agent.SessionInfo) {
-			screen.log(fmt.Sprintf("Stopped %s (%s), which an earlier run left unfinished.\n", info.ID, termtext.Line(info.Spec.Name)))
-		},
-		OnProgress: func(progress fleet.Progress) {
-			// Not before now, so that a CLI that cannot start gives one message.
-			screen.log(banner)
-			banner = ""
-			board.update(progress)
-			switch {
-			case progress.Result == nil:
-			case flags.json:
-				emit(jsonLine(progress.Result))
-			default:
-				emit(describeResult(progress.Task, *progress.Result, board.idWidth, kept))
-			}
-		},
-	})
+	summary, err = f.Stream(ctx, options)
 	screen.close()
-	if results == nil {
+	if summary.Trials == 0 {
 		return err
 	}
-	if summary := summarize(results, time.Since(began)); flags.json {
-		screen.log(summary)
+	if text := summarize(summary, f, flags.simulate, time.Since(began)); flags.json {
+		screen.log(text)
 	} else {
-		emit(summary)
+		emit(text)
 	}
-	if slices.ContainsFunc(results, func(r fleet.Result) bool { return r.Outcome != fleet.OutcomeCompleted }) {
+	if kept {
+		screen.log(adviseNext(summary, dir))
+	}
+	if summary.Outcomes[fleet.OutcomeCompleted] < summary.Trials {
 		return cmp.Or(err, writeErr, errReported)
 	}
 	return cmp.Or(err, writeErr)
