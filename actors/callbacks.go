@@ -44,7 +44,7 @@ func (p *process) runTool(ctx context.Context, name string, run func(context.Con
 // invoke answers an invocation exactly once, whatever the invoker does.
 func (p *process) invoke(e session.Invoke) {
 	config := p.tenant.system.config
-	result, err := "", errors.New("the host has no such tool")
+	result, err := "", errors.New("the host cannot run it, or was restarted while it ran")
 	if config.Invoker != nil && e.InTurn {
 		result, err = callSafely(forSession(p.ctx, p.tenant, p.session), config.DeciderTimeout, func(ctx context.Context) (string, error) {
 			return config.Invoker(ctx, e.Request)

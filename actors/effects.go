@@ -33,7 +33,7 @@ func (a *sessionActor) bind(effect session.Effect) func() {
 	case session.Answer:
 		return func() { p.answer(e) }
 	case session.WriteThrough:
-		return call(func(c *autohand.Client) autohand.Sent { return c.WriteThrough(e.BatchID) })
+		return func() { p.enqueue(func() { p.sent(e.Number, p.client.Numbered(e.Number).WriteThrough(e.BatchID)) }) }
 	case session.DiscardChanges:
 		return call(func(c *autohand.Client) autohand.Sent { return c.DiscardChanges(e.BatchID) })
 	case session.Invoke:

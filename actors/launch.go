@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/codec"
 	"github.com/drover-runtime/drover/internal/session"
 	"github.com/drover-runtime/drover/supervisor"
 )
@@ -18,6 +19,11 @@ import (
 // of its output has been passed on.
 func (p *process) run() session.Exited {
 	system := p.tenant.system
+	shaken := make(chan error, 1)
+	if p.child != nil {
+		close(shaken) // it was adopted
+		return p.watch(shaken)
+	}
 	var release func()
 	err := p.slot.await(p.ctx)
 	if err == nil {
@@ -30,11 +36,7 @@ func (p *process) run() session.Exited {
 	if err != nil {
 		return session.Exited{Status: "not started", Fault: agent.FaultOf(errors.Join(err, p.home.ForgetConfig()))}
 	}
-	defer context.AfterFunc(p.ctx, p.child.Kill)()
-	p.client = autohand.Connect(autohand.Link{In: p.child.Stdin, Out: p.child.Stdout}, p.receive)
-	close(p.connected)
-
-	shaken := make(chan error, 1)
+	p.connect()
 	system.work.run(func() {
 		err := p.handshake()
 		release()
@@ -51,11 +53,23 @@ func (p *process) run() session.Exited {
 		}
 	})
 
+	return p.watch(shaken)
+}
+
+func (p *process) connect() {
+	p.client = autohand.Connect(autohand.Link{In: p.child.Stdin, Out: p.child.Stdout, Offset: p.offset}, p.receive)
+	close(p.connected)
+}
+
+// watch waits for the end of the tree, of its output and of its handshake.
+func (p *process) watch(shaken <-chan error) session.Exited {
+	defer context.AfterFunc(p.ctx, p.child.Kill)()
 	exit := p.child.Wait()
 	// Something that escaped the tree may be holding the link open.
-	cutOff := time.AfterFunc(time.Second, func() { _ = p.child.Stdout.(*net.UnixConn).CloseRead() })
+	if !p.child.Kept() {
+		defer time.AfterFunc(time.Second, func() { _ = p.child.Stdout.(*net.UnixConn).CloseRead() }).Stop()
+	}
 	<-p.client.Done()
-	cutOff.Stop()
 	p.child.Stdout.Close()
 
 	exited := session.Exited{Status: exit.Status, Stderr: exit.Tail, Fault: agent.FaultOf(<-shaken)}
@@ -80,12 +94,13 @@ func (p *process) spawn() error {
 	if !ok {
 		return agent.Errorf(agent.ErrBadConfig, "there is no profile %q any more", spec.Profile)
 	}
+	var note []byte
 	if len(spec.Tools) > 0 {
-		server, err := p.tenant.system.tools.Open(p.ctx, spec.Tools, p.runTool)
+		server, err := p.tenant.system.tools.Open(p.ctx, spec.Tools, p.runTool, agent.MCPServer{})
 		if err != nil {
 			return err
 		}
-		spec.MCPServers = append(slices.Clip(spec.MCPServers), server)
+		spec.MCPServers, note = append(slices.Clip(spec.MCPServers), server), codec.MustMarshal(server)
 	}
 	command, err := p.home.Prepare(autohand.Launch{CLI: cli, Spec: spec, Shims: p.tenant.system.shims()})
 	if err != nil {
@@ -96,6 +111,9 @@ func (p *process) spawn() error {
 		return err
 	}
 	tree := supervisor.Command{Path: command.Path, Args: command.Args, Env: command.Env, Dir: command.Dir, Mark: p.mark}
+	if grace := p.tenant.system.config.KeepFor; grace > 0 {
+		tree.Keep = &supervisor.Keep{Dir: p.tenant.keeperDir(p.session, p.launch.Generation), Grace: grace, Note: note}
+	}
 	if err := p.tenant.enclose(&tree, reach{cli, spec, p.folder, p.home.Dir, command.Needs}); err != nil {
 		return err
 	}

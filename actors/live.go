@@ -79,6 +79,31 @@ func (l *liveTable) request(p *process) *liveSlot {
 	return slot
 }
 
+// grant gives a place at once, to a process that is alive already.
+func (l *liveTable) grant(slot *liveSlot) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slot.held {
+		l.admitSlot(l.account(slot.process.tenant), slot)
+	}
+}
+
+func (l *liveTable) admitSlot(account *liveAccount, slot *liveSlot) {
+	account.stopWaiting(slot)
+	slot.held = true
+	account.count++
+	l.count++
+	close(slot.granted)
+}
+
+func (a *liveAccount) stopWaiting(slot *liveSlot) {
+	if i := slices.Index(a.waiting, slot); i == 0 {
+		a.waiting = a.waiting[1:]
+	} else if i > 0 {
+		a.waiting = slices.Delete(a.waiting, i, i+1)
+	}
+}
+
 func (s *liveSlot) await(ctx context.Context) error {
 	select {
 	case <-s.granted:
@@ -98,7 +123,7 @@ func (l *liveTable) release(slot *liveSlot) {
 		l.count--
 		account.count--
 	} else {
-		account.waiting = slices.DeleteFunc(account.waiting, func(other *liveSlot) bool { return other == slot })
+		account.stopWaiting(slot)
 	}
 	if account.count+len(account.waiting) == 0 {
 		delete(l.accounts, slot.process.tenant)
@@ -147,11 +172,7 @@ func (l *liveTable) schedule() {
 		if neediest == nil {
 			break
 		}
-		slot := neediest.waiting[0]
-		neediest.waiting, slot.held = neediest.waiting[1:], true
-		neediest.count++
-		l.count++
-		close(slot.granted)
+		l.admitSlot(neediest, neediest.waiting[0])
 	}
 	wanted := 0
 	for tenant, account := range l.accounts {

@@ -30,7 +30,9 @@ type process struct {
 
 	ctx     context.Context
 	kill    context.CancelFunc
-	refusal error // why it may not start
+	refusal error         // why it may not start
+	written atomic.Uint64 // the number of the last command that has left the host
+	offset  int64         // up to which its keeper has been told that the output is committed
 	started atomic.Bool
 	done    chan struct{}
 
@@ -60,7 +62,6 @@ func (a *sessionActor) newProcess(launch session.Launch) *process {
 func (p *process) start() {
 	p.started.Store(true)
 	p.tenant.system.work.run(func() {
-		defer close(p.done)
 		defer p.abandon()
 		exited := p.run()
 		p.kill()
@@ -71,7 +72,17 @@ func (p *process) start() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.exited = true
-		p.send(delivery{input: exited})
+		// Until the exit is on record, the next host must be able to learn of it.
+		release := sync.OnceFunc(func() {
+			p.tenant.system.work.run(func() {
+				defer close(p.done)
+				if p.child != nil {
+					p.child.Release()
+				}
+			})
+		})
+		stop := context.AfterFunc(p.tenant.system.ctx, release)
+		p.send(delivery{input: exited, done: func(error) { stop(); release() }})
 	})
 }
 
@@ -116,7 +127,12 @@ func (p *process) receive(out autohand.Output) {
 		return
 	}
 	var released atomic.Bool
-	p.send(delivery{input: input, done: func(error) {
+	p.send(delivery{input: input, done: func(err error) {
+		const step = 1 << 20
+		if err == nil && out.Offset >= p.offset+step {
+			p.offset = out.Offset
+			p.child.Committed(out.Offset)
+		}
 		if !released.Swap(true) {
 			p.credit.Release(cost)
 			p.tenant.credit.Release(cost)
@@ -155,6 +171,14 @@ func (p *process) call(send func(*autohand.Client) autohand.Sent, answered func(
 	p.enqueue(func() { p.await(send(p.client), answered) })
 }
 
+// sent notes that a numbered command has been written.
+func (p *process) sent(number uint64, request autohand.Sent) autohand.Sent {
+	if request.Err() == nil {
+		p.written.Store(number)
+	}
+	return request
+}
+
 func (p *process) await(sent autohand.Sent, answered func(error)) {
 	if answered != nil {
 		p.tenant.system.work.run(func() { answered(sent.Wait(p.tenant.system.ctx)) })
@@ -179,9 +203,9 @@ func (p *process) prompt(e session.SendPrompt) {
 		case err != nil:
 			failed(err)
 		case e.Command && e.Text == "":
-			p.await(p.client.Command(prompt.Text), failed)
+			p.await(p.sent(e.Number, p.client.Numbered(e.Number).Command(prompt.Text)), failed)
 		default:
-			p.await(p.client.Prompt(prompt), failed)
+			p.await(p.sent(e.Number, p.client.Numbered(e.Number).Prompt(prompt)), failed)
 		}
 	})
 }
@@ -191,5 +215,7 @@ func (p *process) answer(e session.Answer) {
 	if e.Approval != "" {
 		answered = func(err error) { p.send(delivery{input: session.Delivered{Approval: e.Approval, Err: err}}) }
 	}
-	p.call(func(c *autohand.Client) autohand.Sent { return c.Answer(e.Kind, e.RequestID, e.Decision) }, answered)
+	p.call(func(c *autohand.Client) autohand.Sent {
+		return p.sent(e.Number, c.Numbered(e.Number).Answer(e.Kind, e.RequestID, e.Decision))
+	}, answered)
 }

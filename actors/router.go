@@ -64,7 +64,9 @@ func (t *tenantActor) receive(ctx actor.Context) {
 		for id := range t.children {
 			t.forward(ctx, routed{id, newRequest(t.tenant.system.ctx, func(a *sessionActor, _ *request) {
 				a.closing = true
-				a.apply(session.Shutdown{}, nil)
+				if !t.tenant.system.leaving.Load() || !a.leave() {
+					a.apply(session.Shutdown{}, nil)
+				}
 			})})
 		}
 	}

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"runtime/debug"
@@ -10,9 +11,11 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/internal/session"
 	"github.com/drover-runtime/drover/internal/workspace"
 	"github.com/drover-runtime/drover/store"
+	"github.com/drover-runtime/drover/supervisor"
 )
 
 // sessionActor owns one session's state. It outlives a panic, so that it can
@@ -53,9 +56,11 @@ type delivery struct {
 }
 
 type loaded struct {
-	life   int
-	record store.Record
-	err    error
+	life  int
+	state *session.State
+	// child is its CLI, if that has outlived the last host.
+	child *supervisor.Process
+	err   error
 }
 
 func (a *sessionActor) log() *slog.Logger {
@@ -176,20 +181,27 @@ func (a *sessionActor) load(first func()) {
 				<-old.done
 			}
 			first()
+			l := loaded{life: life}
 			record, err := a.tenant.Store.Load(a.id)
-			system.actors.Root.Send(self, loaded{life, record, err})
+			if l.err = err; err == nil {
+				l.state, l.err = session.Restore(record)
+			}
+			if l.err == nil && life == 1 {
+				l.child = a.tenant.adopt(l.state)
+			}
+			system.actors.Root.Send(self, l)
 		})
 	})
 }
 
 func (a *sessionActor) restore(l loaded) {
-	if a.gone == nil {
-		a.gone = l.err
+	if a.gone = cmp.Or(a.gone, l.err); a.gone != nil {
+		return
 	}
-	if a.gone == nil {
-		a.state, a.gone = session.Restore(l.record)
-	}
-	if a.gone != nil {
+	a.state = l.state
+	a.tenant.learnSecrets(autohand.ServerSecrets(a.state.Servers))
+	if l.child != nil {
+		a.resume(l.child)
 		return
 	}
 	a.apply(session.Recover{Fault: a.fault, Closing: a.closing}, nil)
@@ -198,6 +210,9 @@ func (a *sessionActor) restore(l loaded) {
 
 // apply runs the machine. If given, done is called once the outcome is committed.
 func (a *sessionActor) apply(input session.Input, done func(error)) {
+	if a.process != nil {
+		a.state.Written(a.process.written.Load())
+	}
 	result := session.Result{Err: a.admit(input)}
 	if result.Err == nil {
 		result = a.state.Apply(&a.env, time.Now().UTC(), input)

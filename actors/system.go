@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -36,8 +37,11 @@ type Config struct {
 	Deciders       map[string]func(context.Context, agent.Approval) (agent.Decision, error)
 	DeciderTimeout time.Duration
 	Secrets        []string
-	MaxLive        int
-	IdleTimeout    time.Duration
+	KeepFor        time.Duration
+	// Fence is the file whose lease all trees run under, if there is one.
+	Fence       string
+	MaxLive     int
+	IdleTimeout time.Duration
 	// Confinement is added to what each tree needs. It is nil if trees are not confined.
 	Confinement    *supervisor.Confinement
 	StopConditions map[string]func(context.Context, agent.Step) (bool, error)
@@ -65,6 +69,7 @@ type System struct {
 	mu      sync.Mutex
 	tenants map[string]*Tenant
 	closing bool
+	leaving atomic.Bool
 }
 
 // Start opens the store and ends what an earlier host left running.
@@ -77,8 +82,7 @@ func Start(config Config) (*System, error) {
 	if err := autohand.WriteShims(s.shims()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	// A saved session must never have two writers.
-	supervisor.Sweep(OwnedBy(config.Dir))
+	s.sweep(true)
 	s.live.limit = config.MaxLive
 	s.tools = toolserver.New(config.Tools)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -126,10 +130,12 @@ func OwnedBy(dataDir string) func(mark string) bool {
 // Store returns the system's store.
 func (s *System) Store() *store.Store { return s.store }
 
-// Close ends every process, commits the sessions' last state and closes the store.
-func (s *System) Close() error {
+// Close commits the sessions' last state and closes the store. It ends every
+// process, or with leave, only those that cannot outlive the host.
+func (s *System) Close(leave bool) error {
 	s.mu.Lock()
 	s.closing = true
+	s.leaving.Store(leave)
 	var settled []<-chan struct{}
 	for _, tenant := range s.tenants {
 		settled = append(settled, tenant.shutDown())
@@ -139,7 +145,7 @@ func (s *System) Close() error {
 	// Orderly shutdown needs commits, so do not count on it.
 	patience := 10 * session.Grace
 	if s.store.Err() != nil {
-		patience = 0
+		patience = time.Second
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -150,6 +156,9 @@ func (s *System) Close() error {
 		}
 	}
 	s.cancel()
+	if entries, _ := os.ReadDir(s.keepers()); !leave && len(entries) > 0 {
+		s.sweep(false) // those of tenants that were never taken up
+	}
 	stopErr := s.actors.Root.StopFuture(s.root).Wait()
 	s.tools.Close()
 	closeErr := s.store.Close()

@@ -18,6 +18,11 @@ type ProcessReady struct {
 	Messages     int    `json:"messages"`
 }
 
+// ProcessAdopted reports that a CLI has outlived its host, and has a new one.
+type ProcessAdopted struct {
+	PID int `json:"pid"`
+}
+
 // ProcessExited reports that a CLI and all its descendants are gone.
 type ProcessExited struct {
 	Status string `json:"status"`          // such as "exit status 1" or "signal: killed"
@@ -121,6 +126,7 @@ type UnknownTool struct {
 
 func (StateChanged) Kind() Kind         { return "session.state" }
 func (ProcessReady) Kind() Kind         { return "process.ready" }
+func (ProcessAdopted) Kind() Kind       { return "process.adopted" }
 func (ProcessExited) Kind() Kind        { return "process.exited" }
 func (RestartScheduled) Kind() Kind     { return "process.restart_scheduled" }
 func (ConversationRepaired) Kind() Kind { return "session.repaired" }
@@ -141,6 +147,7 @@ func (PolicyChanged) Kind() Kind        { return "session.policy" }
 func init() {
 	register[StateChanged]()
 	register[ProcessReady]()
+	register[ProcessAdopted]()
 	register[ProcessExited]()
 	register[RestartScheduled]()
 	register[ConversationRepaired]()

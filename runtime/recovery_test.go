@@ -194,5 +194,5 @@ func TestKilledHostLeavesNoProcessAndLosesNoTurn(t *testing.T) {
 		assert.Equal(t, "carried on", a.Finish(1).Output)
 		assert.Len(t, All[agent.TurnInterrupted](a)[0].UnknownTools, 1)
 		assert.Equal(t, "once\n", a.File("log"))
-	})
+	}, keptFor(0))
 }

@@ -53,6 +53,12 @@ type Config struct {
 	// make room, least recently used first, and then work waits. The default is one
 	// for each 160 MB of the machine's memory.
 	MaxLive int
+	// KeepFor lets agents outlive the host, after Detach or its death, for so long:
+	// at most 30 minutes, and on Linux only. The next Open adopts them. By default
+	// they end with it.
+	KeepFor time.Duration
+	// Fenced means that agents run only under a lease; see ExtendFence.
+	Fenced bool
 	// IdleTimeout is how long a CLI is kept with nothing to do. The default is 15 minutes.
 	IdleTimeout time.Duration
 	// Logger gets starts, crashes and outcomes, never prompts or output. The
@@ -124,17 +130,21 @@ type StopWhen = func(context.Context, agent.Step) (stop bool, err error)
 // DefaultTenant owns the sessions that are made on the Runtime itself.
 const DefaultTenant = "default"
 
-const maxHold = 55 * time.Minute
+const (
+	maxHold = 55 * time.Minute
+	maxKeep = 30 * time.Minute
+)
 
 // Runtime is an open data directory and the sessions in it. Its session methods
 // are those of the default tenant.
 type Runtime struct {
 	*Tenant
 
-	config Config
-	tools  map[string]toolserver.Tool
-	system *actors.System
-	close  func() error
+	config   Config
+	tools    map[string]toolserver.Tool
+	system   *actors.System
+	closing  sync.Once
+	closeErr error
 
 	mu      sync.RWMutex
 	tenants map[string]*Tenant
@@ -158,19 +168,23 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 		}
 		tools[each.tool.Name] = each.tool
 	}
+	fence := ""
+	if config.Fenced {
+		fence = fenceFile(config.Dir)
+	}
 	system, err := actors.Start(actors.Config{
 		Dir: config.Dir, Log: config.Logger, StartSlots: config.StartSlots, StartTimeout: config.StartTimeout,
 		HoldTimeout: config.HoldTimeout, Deciders: config.Deciders, DeciderTimeout: config.DeciderTimeout, Secrets: config.Secrets,
 		StopConditions: config.StopConditions, Invoker: config.Invoker, Tools: tools,
-		MaxLive: config.MaxLive, IdleTimeout: config.IdleTimeout, Confinement: confinement,
+		KeepFor: config.KeepFor, Fence: fence, MaxLive: config.MaxLive, IdleTimeout: config.IdleTimeout, Confinement: confinement,
 	})
 	if err != nil {
 		return nil, err
 	}
-	rt := &Runtime{config: config, tools: tools, system: system, close: sync.OnceValue(system.Close)}
+	rt := &Runtime{config: config, tools: tools, system: system}
 	rt.tenants = map[string]*Tenant{}
 	if rt.Tenant, err = rt.load(ctx, DefaultTenant); err != nil {
-		return nil, errors.Join(err, rt.Close())
+		return nil, errors.Join(err, rt.Detach())
 	}
 	if why := supervisor.CanConfine(); why != nil && !config.Confinement.Off {
 		config.Logger.Warn("agents are not confined", "why", why)
@@ -188,10 +202,14 @@ func (c *Config) complete() (err error) {
 	switch {
 	case c.Dir == "":
 		return agent.Errorf(agent.ErrInvalid, "Config.Dir is required")
-	case min(c.StartSlots, c.MaxLive) < 0 || min(c.IdleTimeout, c.StartTimeout, c.HoldTimeout, c.DeciderTimeout) < 0:
+	case min(c.StartSlots, c.MaxLive) < 0 || min(c.KeepFor, c.IdleTimeout, c.StartTimeout, c.HoldTimeout, c.DeciderTimeout) < 0:
 		return agent.Errorf(agent.ErrInvalid, "Config has a negative limit")
 	case c.HoldTimeout > maxHold:
 		return agent.Errorf(agent.ErrInvalid, "Config.HoldTimeout cannot exceed %s", maxHold)
+	case c.KeepFor > maxKeep:
+		return agent.Errorf(agent.ErrInvalid, "Config.KeepFor cannot exceed %s", maxKeep)
+	case !supervisor.CanKeep:
+		c.KeepFor = 0
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.StartSlots = cmp.Or(c.StartSlots, 2*goruntime.GOMAXPROCS(0))
@@ -231,7 +249,25 @@ func realPath(path string) (string, error) {
 
 // Close ends every CLI and closes the store. Turns under way and queued prompts
 // go on when the directory is next opened. It may be called more than once.
-func (rt *Runtime) Close() error { return rt.close() }
+func (rt *Runtime) Close() error { return rt.close(false) }
+
+// Detach is Close that leaves the CLIs running, for the next Open to adopt. It
+// ends those that were started without Config.KeepFor.
+func (rt *Runtime) Detach() error { return rt.close(true) }
+
+func (rt *Runtime) close(leave bool) error {
+	rt.closing.Do(func() { rt.closeErr = rt.system.Close(leave) })
+	return rt.closeErr
+}
+
+func fenceFile(dir string) string { return filepath.Join(dir, "fence") }
+
+// ExtendFence lets the agents of a Fenced data directory run for so much longer.
+// Their keepers end them if it is not called again in time, even while the host
+// is frozen. Call it before Open too.
+func ExtendFence(dir string, by time.Duration) error {
+	return supervisor.ExtendFence(fenceFile(dir), by)
+}
 
 // Err returns ErrStorage while the store cannot be written, as on a full disk.
 func (rt *Runtime) Err() error { return rt.system.Store().Err() }

@@ -2,11 +2,13 @@ package supervisor
 
 import (
 	"cmp"
+	"context"
 	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
+	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -35,16 +37,24 @@ func init() { reexec.Handle(keeperHelper, keep) }
 func keep([]string) int {
 	runtime.LockOSThread() // the program's death signal is tied to this thread
 	withholdDescriptors()
-	control := os.NewFile(3, "control")
+	control, stdin, stdout := connection(os.NewFile(3, "control")), os.NewFile(4, "stdin"), os.NewFile(5, "stdout")
 	reports := json.NewEncoder(control)
 	var command Command
 	if gob.NewDecoder(control).Decode(&command) != nil {
 		return 1
 	}
-	end := make(chan os.Signal, 1)
-	signal.Notify(end, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-
-	program, output, err := spawn(command, os.NewFile(4, "stdin"), os.NewFile(5, "stdout"))
+	dismissed, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	var kept *relay
+	var first visitor
+	var err error
+	if command.Keep != nil {
+		first = visitor{control: control, in: connection(stdin), out: connection(stdout)}
+		kept, stdin, stdout, err = newRelay(*command.Keep)
+	}
+	var t *tree
+	if err == nil {
+		t, err = plant(command, stdin, stdout)
+	}
 	if err != nil {
 		failure := report{Error: err.Error()}
 		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == command.Path && slices.Contains(unrunnable, failed.Err) {
@@ -53,33 +63,96 @@ func keep([]string) int {
 		_ = reports.Encode(failure)
 		return 1
 	}
-	_ = reports.Encode(report{PID: program.Pid})
+	_ = reports.Encode(report{PID: t.program.Pid})
+
+	hostless, giveUp := context.WithCancel(dismissed)
+	defer giveUp()
+	if kept != nil {
+		go func() { defer giveUp(); kept.serve(first, t) }()
+		<-hostless.Done()
+		t.kill()
+		<-t.ended
+		return 0
+	}
+	go func() { defer giveUp(); t.obey(control, func(int64) {}) }()
+	context.AfterFunc(hostless, t.kill)
+	<-t.ended
+	_ = reports.Encode(report{Exit: &t.exit})
+	return 0
+}
+
+// connection puts an inherited socket in the network poller, where it holds no thread.
+func connection(file *os.File) net.Conn {
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		panic(err)
+	}
+	return conn
+}
+
+// tree is the program and its descendants, as their keeper sees them.
+type tree struct {
+	program *os.Process
+	// ended is closed once they are all gone, and exit is set.
+	ended chan struct{}
+	exit  Exit
+}
+
+func plant(command Command, stdin, stdout *os.File) (*tree, error) {
+	if command.Fence != "" && fenceLeft(command.Fence) <= 0 {
+		return nil, errors.New("the host's lease has run out")
+	}
+	program, output, err := spawn(command, stdin, stdout)
+	if err != nil {
+		return nil, err
+	}
+	t := &tree{program: program, ended: make(chan struct{})}
 	tail := make(chan string, 1)
 	go func() { tail <- readTail(output, cmp.Or(command.TailBytes, 8<<10)) }()
-	go func() {
-		_, _ = io.Copy(io.Discard, control) // ends when the host asks, or dies
-		end <- syscall.SIGHUP
-	}()
-	go func() {
-		<-end
-		_ = program.Kill()
-	}()
-
 	var overMemory atomic.Bool
 	if command.MemoryLimit > 0 {
 		go func() {
-			for ticks := time.Tick(250 * time.Millisecond); treeMemory("self") <= command.MemoryLimit; <-ticks {
+			for treeMemory("self") <= command.MemoryLimit {
+				time.Sleep(250 * time.Millisecond)
 			}
 			overMemory.Store(true)
-			_ = program.Kill()
+			t.kill()
 		}()
 	}
-	status := awaitProgram(program.Pid)
-	endTree(program.Pid)
-	// Where orphans cannot be adopted, one may still hold the pipe.
-	_ = output.SetReadDeadline(time.Now().Add(time.Second))
-	_ = reports.Encode(report{Exit: &Exit{Code: status.ExitStatus(), Status: describe(status), Tail: <-tail, OverMemory: overMemory.Load()}})
-	return 0
+	if command.Fence != "" {
+		go func() {
+			// Sleep does not count a suspended machine's time, so it is kept short.
+			for left := fenceLeft(command.Fence); left > 0; left = fenceLeft(command.Fence) {
+				time.Sleep(min(left, time.Second))
+			}
+			t.kill()
+		}()
+	}
+	go func() {
+		status := awaitProgram(program.Pid)
+		endTree(program.Pid)
+		// Where orphans cannot be adopted, one may still hold the pipe.
+		_ = output.SetReadDeadline(time.Now().Add(time.Second))
+		t.exit = Exit{Code: status.ExitStatus(), Status: describe(status), Tail: <-tail, OverMemory: overMemory.Load()}
+		close(t.ended)
+	}()
+	return t, nil
+}
+
+func (t *tree) kill() { _ = t.program.Kill() }
+
+// obey carries out a host's orders until it hangs up, or dies.
+func (t *tree) obey(control io.Reader, commit func(offset int64)) {
+	for orders := json.NewDecoder(control); ; {
+		var next order
+		if orders.Decode(&next) != nil {
+			return
+		}
+		if commit(next.Committed); next.Kill {
+			t.kill()
+		}
+	}
 }
 
 // withholdDescriptors keeps the keeper's own from the program, and any that the
@@ -117,7 +190,7 @@ func spawn(command Command, stdin, stdout *os.File) (*os.Process, *os.File, erro
 	}
 	env := slices.DeleteFunc(command.Env, func(entry string) bool { return strings.HasPrefix(entry, markVariable+"=") })
 	argv := append([]string{command.Path}, command.Args...)
-	attributes := &os.ProcAttr{Dir: command.Dir, Env: append(env, markVariable+"="+command.Mark), Files: files, Sys: programAttributes()}
+	attributes := &os.ProcAttr{Dir: cmp.Or(command.Dir, "/"), Env: append(env, markVariable+"="+command.Mark), Files: files, Sys: programAttributes()}
 	if command.Confinement != nil {
 		program, err := startConfined(*command.Confinement, argv, attributes)
 		return program, output, err

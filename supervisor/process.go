@@ -3,7 +3,7 @@
 //
 // Each process runs under a keeper: a copy of the host binary that adopts the
 // orphans of the tree, and ends them all when the process exits or the host
-// goes away.
+// goes away. Told to Keep the process, it waits a while for another host first.
 package supervisor
 
 import (
@@ -18,6 +18,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,6 +41,11 @@ type Command struct {
 	// MemoryLimit ends a tree that holds more bytes than that. It is checked four
 	// times a second.
 	MemoryLimit int64
+	// Keep, if set, lets the tree outlive the host.
+	Keep *Keep
+	// Fence, if set, is a file that ExtendFence must keep renewing, or the tree
+	// is ended, whatever has become of the host.
+	Fence string
 	// TailBytes is how much of the end of stderr to keep. The default is 8 KiB.
 	TailBytes int
 }
@@ -66,50 +72,58 @@ type Process struct {
 	// /proc by the agent's tools, to forge either side of the conversation.
 	Stdin, Stdout net.Conn
 
-	mark    string
-	keeper  *exec.Cmd
-	control net.Conn
-	reports *json.Decoder
-	kill    sync.Once
+	// Received is the number of the last command that had reached an adopted
+	// program's keeper, and Note is its Keep's.
+	Received uint64
+	Note     []byte
+
+	mark        string
+	keptIn      string
+	keeper      *os.Process
+	control, in net.Conn
+	reports     *json.Decoder
+	kill        sync.Once
+	left        atomic.Bool
 }
 
 // report is what a keeper tells the host: first PID or Error, then Exit.
 type report struct {
-	PID   int
-	Error string
-	Exit  *Exit
+	PID      int
+	Received uint64
+	Note     []byte
+	Error    string
+	Exit     *Exit
+}
+
+// order is what a host tells the keeper.
+type order struct {
+	Kill      bool
+	Committed int64
 }
 
 // Start runs the command. The caller must call Wait, and close Stdin and Stdout.
-func Start(command Command) (_ *Process, err error) {
+func Start(command Command) (*Process, error) {
 	command.Mark = cmp.Or(command.Mark, rand.Text())
 	p := &Process{mark: command.Mark}
-	p.keeper = &exec.Cmd{
+	theirs, err := pairs(&p.control, &p.in, &p.Stdout)
+	keeper := &exec.Cmd{
 		Path:        selfPath(),
 		Args:        append([]string{"drover-keeper"}, reexec.Args(keeperHelper)...),
 		Env:         []string{"GOMAXPROCS=1"},
 		Dir:         "/",
+		ExtraFiles:  theirs,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of the terminal's Ctrl-C
 	}
-	for _, ours := range []*net.Conn{&p.control, &p.Stdin, &p.Stdout} {
-		conn, theirs, pairErr := socketPair()
-		if pairErr != nil {
-			return nil, pairErr
-		}
-		defer func() {
-			if err != nil {
-				conn.Close()
-			}
-		}()
-		defer theirs.Close()
-		*ours = conn
-		p.keeper.ExtraFiles = append(p.keeper.ExtraFiles, theirs)
+	if err == nil {
+		err = keeper.Start()
+		closeAll(theirs) // so that a dead keeper reads as end of file
 	}
-	if err := p.keeper.Start(); err != nil {
+	if err != nil {
+		p.hangUp()
 		return nil, fmt.Errorf("start keeper: %w", err)
 	}
-	for _, theirs := range p.keeper.ExtraFiles {
-		theirs.Close() // so that a dead keeper reads as end of file
+	if p.keeper, p.Stdin = keeper.Process, p.in; command.Keep != nil {
+		p.keptIn, p.Stdin = command.Keep.Dir, framed{p.in}
 	}
 	p.reports = json.NewDecoder(p.control)
 	var first report
@@ -122,6 +136,8 @@ func Start(command Command) (_ *Process, err error) {
 	if first.Error != "" {
 		p.Kill()
 		p.Wait()
+		p.hangUp()
+		p.Release()
 		if first.PID < 0 {
 			return nil, fmt.Errorf("%w: %s", ErrExec, first.Error)
 		}
@@ -134,24 +150,52 @@ func Start(command Command) (_ *Process, err error) {
 // Kill ends the whole tree. It does not block.
 func (p *Process) Kill() {
 	p.kill.Do(func() {
-		_ = p.control.(*net.UnixConn).CloseWrite()
+		p.order(order{Kill: true})
 		_ = p.control.SetReadDeadline(time.Now().Add(keeperPatience))
 	})
 }
 
+func (p *Process) order(o order) {
+	_ = p.control.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = json.NewEncoder(p.control).Encode(o)
+}
+
+func (p *Process) hangUp() {
+	for _, conn := range []net.Conn{p.in, p.Stdout, p.control} {
+		if conn != nil {
+			conn.Close()
+		}
+	}
+}
+
 // reaping bounds the threads that block in wait4.
 var reaping = make(chan struct{}, 4)
+
+// reap ends a keeper that has nothing left to do, or is stuck.
+func reap(keeper *os.Process) {
+	reaping <- struct{}{}
+	defer func() { <-reaping }()
+	_ = keeper.Kill()
+	if _, err := keeper.Wait(); err != nil {
+		_ = keeper.Release() // it was an earlier host's child
+	}
+}
 
 // Wait returns once the process and all its descendants are gone. It waits in
 // the network poller, so it holds no thread. Call it once.
 func (p *Process) Wait() Exit {
 	var last report
 	err := p.reports.Decode(&last)
-	p.control.Close()
-	reaping <- struct{}{}
-	defer func() { <-reaping }()
-	_ = p.keeper.Process.Kill() // it has nothing left to do, or is stuck
-	_ = p.keeper.Wait()
+	switch {
+	case p.left.Load():
+		_ = p.keeper.Release()
+		return Exit{Code: -1, Status: "left running"}
+	case !p.Kept():
+		p.control.Close()
+		reap(p.keeper)
+	case last.Exit == nil:
+		_ = p.keeper.Kill() // it may be stuck
+	}
 	if err != nil || last.Exit == nil {
 		if p.PID > 0 {
 			_ = syscall.Kill(-p.PID, syscall.SIGKILL) // its group may hold some that dropped the mark
@@ -180,6 +224,25 @@ func Run(ctx context.Context, command Command) (Exit, error) {
 		return exit, context.Cause(ctx)
 	}
 	return exit, nil
+}
+
+// pairs connects each of ours, and returns the other ends.
+func pairs(ours ...*net.Conn) (theirs []*os.File, err error) {
+	for _, conn := range ours {
+		var other *os.File
+		if *conn, other, err = socketPair(); err != nil {
+			closeAll(theirs)
+			return nil, err
+		}
+		theirs = append(theirs, other)
+	}
+	return theirs, nil
+}
+
+func closeAll(files []*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
 }
 
 func socketPair() (net.Conn, *os.File, error) {

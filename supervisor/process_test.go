@@ -50,7 +50,7 @@ func host(mark string) {
 	command := script(family)
 	command.Mark = mark
 	if p, err := Start(command); err == nil {
-		fmt.Printf("%d\n%d\n", p.keeper.Process.Pid, p.PID)
+		fmt.Printf("%d\n%d\n", p.keeper.Pid, p.PID)
 		_, _ = io.Copy(os.Stdout, p.Stdout)
 		p.Wait()
 	}
@@ -122,7 +122,7 @@ func TestWholeTreeEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := start(t, script(family))
-			pids := append(readPIDs(t, p.Stdout, 3), p.PID, p.keeper.Process.Pid)
+			pids := append(readPIDs(t, p.Stdout, 3), p.PID, p.keeper.Pid)
 			require.NoError(t, end(p))
 			assert.Equal(t, Exit{Code: -1, Status: "signal: killed"}, p.Wait())
 			assert.False(t, slices.ContainsFunc(pids, alive))
@@ -149,7 +149,7 @@ func TestTreeOfAKilledKeeperIsSwept(t *testing.T) {
 	command.Mark = ""
 	p := start(t, command)
 	pids := append(readPIDs(t, p.Stdout, 3), p.PID)
-	require.NoError(t, p.keeper.Process.Kill())
+	require.NoError(t, p.keeper.Kill())
 	assert.Equal(t, Exit{Code: -1, Status: "its keeper died"}, p.Wait())
 	awaitGone(t, pids)
 

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Limitations lists what this platform cannot do.
 func Limitations() []string {
-	return []string{"a process that leaves the CLI's process group outlives its session", "agents are not confined, and their memory is not limited"}
+	return []string{"a process that leaves the CLI's process group outlives its session", "agents are not confined, and their memory is not limited", "agents do not outlive the host"}
 }
 
 func selfPath() string {
@@ -46,3 +48,10 @@ func startConfined(Confinement, []string, *os.ProcAttr) (*os.Process, error) {
 }
 
 func treeMemory(string) int64 { return 0 }
+
+// CanKeep is whether a program can outlive its host here.
+const CanKeep = false
+
+const uptimeClock = unix.CLOCK_MONOTONIC
+
+func freeSpace(*os.File, int64) {}

@@ -22,7 +22,8 @@ type Client struct {
 	conn   *jsonrpc2.Conn
 	stream *stream
 	prefix string // keeps call IDs apart from those of an earlier host
-	calls  atomic.Uint64
+	calls  *atomic.Uint64
+	number uint64
 }
 
 var silent = log.New(io.Discard, "", 0)
@@ -30,13 +31,22 @@ var silent = log.New(io.Discard, "", 0)
 // Connect starts reading the link, until its output ends. While sink blocks,
 // nothing more is read.
 func Connect(link Link, sink func(Output)) *Client {
-	s := &stream{link: link, lines: lineReader{source: link.Out, limit: MaxLine}, sink: sink, greeted: make(chan struct{})}
+	s := &stream{link: link, lines: lineReader{source: link.Out, limit: MaxLine, offset: link.Offset}, sink: sink, greeted: make(chan struct{})}
 	return &Client{
 		// The stream passes on no requests, so there is no handler.
 		conn:   jsonrpc2.NewConn(context.Background(), s, nil, jsonrpc2.SetLogger(silent)),
 		stream: s,
+		calls:  new(atomic.Uint64),
 		prefix: rand.Text()[:8] + "-",
 	}
+}
+
+// Numbered returns a client whose requests carry a number, by which a link that
+// outlives the host tells the next one which it has had.
+func (c *Client) Numbered(number uint64) *Client {
+	numbered := *c
+	numbered.number = number
+	return &numbered
 }
 
 // Done is closed once all of the CLI's output has been given to the sink.
@@ -64,9 +74,15 @@ type Sent struct {
 
 func (c *Client) send(method string, params any) Sent {
 	id := jsonrpc2.ID{Str: c.prefix + strconv.FormatUint(c.calls.Add(1), 10), IsString: true}
+	c.stream.sending.Lock()
+	defer c.stream.sending.Unlock()
+	c.stream.number = c.number
 	waiter, err := c.conn.DispatchCall(context.Background(), namespace+method, params, jsonrpc2.PickID(id))
 	return Sent{method, waiter, err}
 }
+
+// Err returns why the request could not be written, if it could not.
+func (s Sent) Err() error { return s.err }
 
 // Wait waits for the answer. It returns ErrRejected if the CLI refused, and
 // ErrCrashed if it went away.

@@ -249,3 +249,10 @@ func masked(name string, value any, all bool) any {
 	}
 	return value
 }
+
+// ServerSecrets returns the credentials that servers are given.
+func ServerSecrets(servers []agent.MCPServer) []string {
+	config := object{}
+	addServers(config, servers)
+	return secretsIn("", config)
+}

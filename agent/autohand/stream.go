@@ -22,6 +22,13 @@ type Link struct {
 		SetWriteDeadline(time.Time) error
 	}
 	Out io.Reader
+	// Offset is where in the CLI's whole output Out begins.
+	Offset int64
+}
+
+// numbering is an input that remembers which commands have reached it.
+type numbering interface {
+	WriteNumbered(number uint64, line []byte) error
 }
 
 // Output is a run of the CLI's notifications, in order.
@@ -44,6 +51,10 @@ type stream struct {
 	sink      func(Output)
 	responses [][]byte
 	readErr   error
+
+	// sending is held through each request, whose number is then number.
+	sending sync.Mutex
+	number  uint64
 
 	greeted  chan struct{}
 	greet    sync.Once
@@ -112,6 +123,9 @@ func (s *stream) WriteObject(message any) error {
 	}
 	if err := s.link.In.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
 		return err
+	}
+	if in, ok := s.link.In.(numbering); ok {
+		return in.WriteNumbered(s.number, append(line, '\n'))
 	}
 	_, err = s.link.In.Write(append(line, '\n'))
 	return err

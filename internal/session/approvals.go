@@ -53,7 +53,7 @@ func (m *machine) requested(kind agent.ApprovalKind, requestID, description stri
 	if verdict.Action == agent.Allow {
 		m.clear(call, "")
 	}
-	m.do(Answer{Kind: kind, RequestID: requestID, Decision: agent.Decision{Action: verdict.Action}})
+	m.command(Command{Answer: &Answer{Kind: kind, RequestID: requestID, Decision: agent.Decision{Action: verdict.Action}}})
 }
 
 func (m *machine) ask(approval agent.Approval) *Ask {
@@ -190,7 +190,7 @@ func (m *machine) deliver(ask *Ask) {
 	if ask.Decision.Action == agent.Allow {
 		m.clear(effective(ask.Call, *ask.Decision), ask.ID)
 	}
-	m.do(Answer{Kind: ask.Kind, RequestID: ask.RequestID, Decision: *ask.Decision, Approval: ask.ID})
+	m.command(Command{Answer: &Answer{Kind: ask.Kind, RequestID: ask.RequestID, Decision: *ask.Decision, Approval: ask.ID}})
 }
 
 func decisionNote(ask *Ask) string {

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -152,7 +153,7 @@ func (m *machine) advanceRun() {
 	case m.Goal == Parked:
 		limit = m.Info.Fault
 	default:
-		limit = r.allowance().spent(m.now)
+		limit = cmp.Or(r.allowance().spent(m.now), m.noRoom())
 	}
 	switch r.Fault = limit; {
 	case limit == nil:

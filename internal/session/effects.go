@@ -31,10 +31,11 @@ type Kill struct{}
 // SendPrompt starts an attempt with Text, or if that is empty, with the turn's
 // stored prompt. A failure is answered by PromptFailed.
 type SendPrompt struct {
-	Turn     agent.TurnID
-	Text     string
-	Command  bool
-	StopWhen string
+	Number   uint64       `json:"-"`
+	Turn     agent.TurnID `json:"turn"`
+	Text     string       `json:"text,omitzero"`
+	Command  bool         `json:"command,omitzero"`
+	StopWhen string       `json:"stop_when,omitzero"`
 }
 
 // SendAbort cuts the attempt short.
@@ -48,10 +49,11 @@ type Acknowledge struct {
 
 // Answer decides a request. If it has an Approval, it is answered by Delivered.
 type Answer struct {
-	Kind      agent.ApprovalKind
-	RequestID string
-	Decision  agent.Decision
-	Approval  string
+	Number    uint64             `json:"-"`
+	Kind      agent.ApprovalKind `json:"kind"`
+	RequestID string             `json:"request_id"`
+	Decision  agent.Decision     `json:"decision"`
+	Approval  string             `json:"approval,omitzero"`
 }
 
 // Consult asks the session's external decider, which answers with Decide.
@@ -61,7 +63,10 @@ type Consult struct {
 }
 
 // WriteThrough sends the attempt's edits straight to disk.
-type WriteThrough struct{ BatchID string }
+type WriteThrough struct {
+	Number  uint64 `json:"-"`
+	BatchID string `json:"batch_id"`
+}
 
 // DiscardChanges makes the CLI forget edits that the store now holds.
 type DiscardChanges struct{ BatchID string }

@@ -40,6 +40,16 @@ type Recover struct {
 func (in Recover) apply(m *machine) error {
 	m.quiet, m.closing = m.Info.State.Dormant(), in.Closing
 	m.Asks = slices.DeleteFunc(m.Asks, func(ask *Ask) bool { return ask.Sent })
+	m.resumeJobs()
+	if m.Process.Phase != Down {
+		m.exited(agent.ProcessExited{Status: "lost with the host", Fault: in.Fault}, "the host ended unexpectedly")
+	}
+	m.restIfIdle()
+	return nil
+}
+
+// resumeJobs repeats the host's own work that was under way when it ended.
+func (m *machine) resumeJobs() {
 	m.resumeReview()
 	if m.checkpointing() {
 		m.do(Checkpoint{})
@@ -47,11 +57,6 @@ func (in Recover) apply(m *machine) error {
 	for _, ask := range m.Asks {
 		m.consult(ask)
 	}
-	if m.Process.Phase != Down {
-		m.exited(agent.ProcessExited{Status: "lost with the host", Fault: in.Fault}, "the host ended unexpectedly")
-	}
-	m.restIfIdle()
-	return nil
 }
 
 // restIfIdle spares a session that has nothing to do from being started again.

@@ -62,6 +62,7 @@ func (s *State) Apply(env Env, now time.Time, input Input) Result {
 	if !m.quiet {
 		m.record()
 	}
+	m.out.Change.Offset = m.Offset
 	return m.out
 }
 

@@ -35,7 +35,7 @@ var steering = func() map[agent.Kind]bool {
 
 func (in Output) apply(m *machine) error {
 	m.quiet = true
-	m.out.Change.Offset = in.Offset
+	m.Offset = in.Offset
 	m.Process.lastSign = m.now
 	if slices.ContainsFunc(in.Events, isProgress) {
 		m.progressed()
@@ -96,7 +96,10 @@ func (m *machine) observe(payload agent.Payload, progress *agent.Progress) {
 	case agent.ChangeStaged:
 		m.stage(p.Change)
 	case agent.StepEnded:
+		a.Step = &p
 		m.do(JudgeStep{StopWhen: m.Turn.StopWhen, Step: p})
+	case agent.MCPInvoked:
+		a.Invocations = append(a.Invocations[max(0, len(a.Invocations)-maxOpen):], p.RequestID)
 	case agent.HookRateLimit:
 		a.RetryAfter = time.Duration(min(max(p.RetryAfterMS, 0), 1e9)) * time.Millisecond
 	case agent.MessageEnded:

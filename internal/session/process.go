@@ -22,12 +22,18 @@ func (m *machine) launch() {
 	p := &m.Process
 	p.Phase, p.Outdated = Launching, false
 	p.Generation++
-	launch := Launch{Generation: p.Generation, Spec: m.FullSpec(), SavedID: m.Info.SavedSession, Committed: m.Saved.Messages}
-	launch.Spec.Workspace = m.Info.Workspace
-	if t := m.Turn; t != nil {
+	m.Offset = 0
+	m.do(m.Launched())
+}
+
+// Launched describes the latest launch, as it would be made now.
+func (s *State) Launched() Launch {
+	launch := Launch{Generation: s.Process.Generation, Spec: s.FullSpec(), SavedID: s.Info.SavedSession, Committed: s.Saved.Messages}
+	launch.Spec.Workspace = s.Info.Workspace
+	if t := s.Turn; t != nil {
 		launch.Interrupted, launch.Reached, launch.Base = true, t.Reached, t.Base
 	}
-	m.do(launch)
+	return launch
 }
 
 // end lets the CLI save its state and exit.

@@ -12,7 +12,7 @@ import (
 
 func (m *machine) beginStaging(batchID string) {
 	if !m.Info.Spec.ReviewChanges {
-		m.do(WriteThrough{BatchID: batchID})
+		m.command(Command{WriteThrough: &WriteThrough{BatchID: batchID}})
 	} else if m.Review == nil {
 		m.Review = &Review{BatchID: batchID, Turn: m.Turn.ID, Phase: Staging}
 	}

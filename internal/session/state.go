@@ -17,6 +17,8 @@ import (
 type State struct {
 	Info agent.SessionInfo `json:"-"`
 	Seq  uint64            `json:"-"`
+	// Offset is how much of the process's output the journal accounts for.
+	Offset int64 `json:"-"`
 
 	// Dir names the session's folder, which does not follow from its ID.
 	Dir     string            `json:"dir"`
@@ -75,6 +77,10 @@ type Process struct {
 	// Outdated means that it was started with settings that have since changed.
 	Outdated bool `json:"outdated,omitzero"`
 
+	// Commands counts those that it was given, and Outbox has the last of them.
+	Commands uint64    `json:"commands,omitzero"`
+	Outbox   []Command `json:"outbox,omitzero"`
+
 	lastProgress, lastSign time.Time
 }
 
@@ -110,6 +116,9 @@ type Attempt struct {
 	Fault *agent.Fault `json:"fault,omitzero"`
 	// RetryAfter is how long the provider asked to be left alone.
 	RetryAfter time.Duration `json:"retry_after,omitzero"`
+	// Step and Invocations are the latest questions for the host's callbacks.
+	Step        *agent.StepEnded `json:"step,omitzero"`
+	Invocations []string         `json:"invocations,omitzero"`
 	// Announced are calls whose request is about to come.
 	Announced []agent.ToolCall `json:"announced,omitzero"`
 	// Open are the calls that were allowed and have not ended.
@@ -174,7 +183,7 @@ const (
 
 // Restore reads a stored session. Its first input must be Recover.
 func Restore(record store.Record) (*State, error) {
-	s := &State{Info: record.Info, Seq: record.Seq}
+	s := &State{Info: record.Info, Seq: record.Seq, Offset: record.Offset}
 	if err := codec.Unmarshal(record.Private, s); err != nil {
 		return nil, fmt.Errorf("session %s: %w: %w", record.Info.ID, agent.ErrDamaged, err)
 	}

@@ -100,7 +100,7 @@ func (m *machine) send(text string) {
 	m.Turn.Attempt, m.Turn.Output = &Attempt{}, ""
 	m.progressed()
 	m.saveTurn(m.Turn.TurnInfo)
-	m.do(SendPrompt{Turn: m.Turn.ID, Text: text, Command: m.Turn.Command, StopWhen: m.Turn.StopWhen})
+	m.command(Command{Prompt: &SendPrompt{Turn: m.Turn.ID, Text: text, Command: m.Turn.Command, StopWhen: m.Turn.StopWhen}})
 }
 
 // continuation tells the agent what it missed. The notes stay until an attempt

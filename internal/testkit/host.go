@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -24,6 +25,7 @@ func init() { reexec.Handle(hostHelper, host) }
 type hostOrders struct {
 	Dir, Session, Prompt string
 	CLI                  agent.CLI
+	KeepFor              time.Duration
 }
 
 // host prompts a session, and prints the kinds of the turn's events.
@@ -32,7 +34,7 @@ func host([]string) int {
 	Must(0, gob.NewDecoder(os.Stdin).Decode(&orders))
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	rt := Must(runtime.Open(ctx, runtime.Config{Dir: orders.Dir, CLI: orders.CLI}))
+	rt := Must(runtime.Open(ctx, runtime.Config{Dir: orders.Dir, CLI: orders.CLI, KeepFor: orders.KeepFor}))
 	for event, err := range Must(Must(rt.Get(ctx, orders.Session)).Prompt(ctx, orders.Prompt)).Events(ctx) {
 		fmt.Println(Must(event, err).Kind)
 	}
@@ -48,7 +50,7 @@ func (a *Agent) PromptElsewhere(prompt string, until agent.Kind) (kill func()) {
 	r.T.Helper()
 	require.NoError(r.T, r.Close())
 	var orders bytes.Buffer
-	require.NoError(r.T, gob.NewEncoder(&orders).Encode(hostOrders{r.Config.Dir, a.ID, prompt, r.Config.CLI}))
+	require.NoError(r.T, gob.NewEncoder(&orders).Encode(hostOrders{r.Config.Dir, a.ID, prompt, r.Config.CLI, r.Config.KeepFor}))
 	command := exec.Command(Must(os.Executable()), reexec.Args(hostHelper)...)
 	command.Stdin, command.Stderr = &orders, os.Stderr
 	kinds := bufio.NewScanner(Must(command.StdoutPipe()))

@@ -79,6 +79,9 @@ func newRig(t *testing.T, cli agent.CLI, isReal bool, options []Option) *Rig {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	r := &Rig{T: t, Ctx: ctx, Model: model, Real: isReal}
 	r.Config = runtime.Config{Dir: r.Folder(), CLI: model.Drive(cli)}
+	if os.Getenv("DROVER_TEST_KEEP") != "" {
+		r.Config.KeepFor = time.Minute
+	}
 	for _, option := range options {
 		option(&r.Config)
 	}

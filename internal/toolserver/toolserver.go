@@ -3,6 +3,7 @@
 package toolserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -107,7 +109,8 @@ func New(tools map[string]Tool) *Server {
 }
 
 // Open offers the named tools until ctx ends, and returns how to reach them.
-func (s *Server) Open(ctx context.Context, names []string, gate Gate) (agent.MCPServer, error) {
+// For a CLI that was given a way before, by an earlier host, it tries to keep that.
+func (s *Server) Open(ctx context.Context, names []string, gate Gate, before agent.MCPServer) (agent.MCPServer, error) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "drover", Version: "1"}, nil)
 	for _, name := range names {
 		tool, ok := s.tools[name]
@@ -125,10 +128,10 @@ func (s *Server) Open(ctx context.Context, names []string, gate Gate) (agent.MCP
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.listen(); err != nil {
+	if err := s.listen(before.URL); err != nil {
 		return agent.MCPServer{}, err
 	}
-	credential := rand.Text()
+	credential := cmp.Or(before.Headers[tokenHeader], rand.Text())
 	key := sha256.Sum256([]byte(credential))
 	s.clients[key] = server
 	context.AfterFunc(ctx, func() {
@@ -143,14 +146,18 @@ func (s *Server) Open(ctx context.Context, names []string, gate Gate) (agent.MCP
 // ever after: it is never shown, and is worth nothing without a decision.
 const tokenHeader = "Drover-Process"
 
-func (s *Server) listen() error {
+func (s *Server) listen(before string) error {
 	if s.closed {
 		return agent.ErrClosed
 	}
 	if s.http != nil {
 		return nil
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, _ := url.Parse(before)
+	listener, err := net.Listen("tcp", "127.0.0.1:"+address.Port())
+	if err != nil {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+	}
 	if err != nil {
 		return fmt.Errorf("listen for tool calls: %w", err)
 	}
