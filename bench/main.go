@@ -27,6 +27,7 @@ var benchmarks = []benchmark{
 	{"policy", policyDecision},
 	{"answer", automaticAnswer},
 	{"inbox", inboxPage},
+	{"trials", harnessTrials},
 }
 
 func main() {
