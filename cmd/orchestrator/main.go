@@ -52,6 +52,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 		PersistentPreRun: func(*cobra.Command, []string) { accepted = true },
 	}
 	root.AddCommand(runCommand(), reportCommand(), doctorCommand(), policyCommand(), versionCommand())
+	root.AddCommand(serviceCommands()...)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
