@@ -7,19 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-runtime/drover/agent"
-	"github.com/drover-runtime/drover/agent/agenttest"
 	"github.com/drover-runtime/drover/fleet"
 	. "github.com/drover-runtime/drover/internal/testkit"
 )
-
-// scripted moves each task's steps to its prompt, for the rig's CLI and model.
-func scripted(f *fleet.Fleet, r *Rig) *fleet.Fleet {
-	f.CLI = r.Config.CLI
-	for i := range f.Tasks {
-		f.Tasks[i].Prompt += agenttest.Script(f.Tasks[i].Simulate...)
-	}
-	return f
-}
 
 func TestAutomode(t *testing.T) {
 	EachCLI(t, func(t *testing.T, r *Rig) {

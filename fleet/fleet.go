@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/agenttest"
+	"github.com/drover-runtime/drover/runtime"
 )
 
 // What a zero field stands for.
@@ -38,6 +39,8 @@ const (
 // Fleet is a list of tasks, and how to run the CLI for them.
 type Fleet struct {
 	CLI agent.CLI `json:",embed"`
+	// Confinement adds to that of Options.Runtime.
+	Confinement runtime.Confinement `json:"confinement,omitzero"`
 	// Parallel is how many trials run at once.
 	Parallel int    `json:"parallel,omitzero"`
 	Tasks    []Task `json:"tasks"`

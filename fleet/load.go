@@ -67,6 +67,11 @@ func decodeFleet(file string, dir folder, root *node) (*Fleet, error) {
 	known["defaults"], known["tasks"] = &defaults, &tasks
 	d.decodeFields(root, "", known)
 	dir.resolveCLI(&f.CLI)
+	for _, paths := range [][]string{f.Confinement.Read, f.Confinement.Write, f.Confinement.Hide} {
+		for i, path := range paths {
+			paths[i] = dir.resolve(path)
+		}
+	}
 	for i := range f.Variants {
 		f.Variants[i].origin = origin{file: file, mappings: root.member("variants").children[i : i+1]}
 		dir.resolveCLI(&f.Variants[i].CLI)

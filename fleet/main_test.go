@@ -10,7 +10,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/drover-runtime/drover/actors"
+	"github.com/drover-runtime/drover/agent/agenttest"
 	"github.com/drover-runtime/drover/fleet"
+	. "github.com/drover-runtime/drover/internal/testkit"
 	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/supervisor"
 )
@@ -50,6 +52,22 @@ func options(t *testing.T) fleet.Options {
 	dir := tempDir(t)
 	t.Cleanup(func() { assert.Empty(t, supervisor.Marked(actors.OwnedBy(dir)), "leaked processes") })
 	return fleet.Options{Runtime: runtime.Config{Dir: dir}}
+}
+
+// scripted moves each task's steps to its prompt, for the rig's CLI and model.
+func scripted(f *fleet.Fleet, r *Rig) *fleet.Fleet {
+	f.CLI = r.Config.CLI
+	for i := range f.Tasks {
+		f.Tasks[i].Prompt += agenttest.Script(f.Tasks[i].Simulate...)
+	}
+	return f
+}
+
+// loadWith is load with pairs of a further file's name and its content.
+func loadWith(t *testing.T, text string, files ...string) (*fleet.Fleet, error) {
+	path := write(t, text)
+	Write(filepath.Dir(path), files...)
+	return fleet.Load(path)
 }
 
 func simulate(t *testing.T, f *fleet.Fleet, options fleet.Options) map[string]fleet.Result {

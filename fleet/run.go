@@ -109,10 +109,10 @@ func (f *Fleet) Stream(ctx context.Context, options Options) (summary Summary, e
 	for _, variant := range f.variants() {
 		clis[variant.Name] = f.cli(&variant)
 	}
-	if r.host, err = openHost(lasting, options.Runtime, clis); err != nil {
+	if r.host, err = openHost(lasting, f.confine(options.Runtime), clis); err != nil {
 		return summary, err
 	}
-	r.results, r.scratch, r.exports = &Results{dir: r.host.dir}, filepath.Join(r.host.dir, "scratch"), r.host.dir+".exports"
+	r.results, r.scratch, r.exports = &Results{dir: r.host.dir}, filepath.Join(r.host.dir, "fleet-scratch"), r.host.dir+".fleet-exports"
 	defer func() { err = errors.Join(err, r.tidy(), r.host.close()) }()
 	if err := r.prepare(ctx); err != nil {
 		return summary, err

@@ -9,6 +9,23 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+func TestPaceHalvesOnceAWaitAndRecovers(t *testing.T) {
+	p, began := pace{now: 8, most: 8}, time.Now()
+	at := func(second time.Duration) time.Time { return began.Add(second * time.Second) }
+	p.throttled(at(0), at(10))
+	p.throttled(at(1), at(12))
+	p.unhindered(at(2))
+	assert.Equal(t, 4, p.parallel())
+	for _, second := range []time.Duration{20, 40, 60} {
+		p.throttled(at(second), at(second+10))
+	}
+	assert.Equal(t, 1, p.parallel())
+	for want := 2; want < 12; want++ {
+		p.unhindered(at(80))
+		assert.Equal(t, min(want, 8), p.parallel())
+	}
+}
+
 func TestSchedule(t *testing.T) {
 	// The bubble's clock is not real; each piece of work takes an hour on it.
 	startHours := func(parallel int, limit time.Duration, folders ...string) (hours, unstarted []int) {

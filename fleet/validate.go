@@ -33,6 +33,7 @@ func (f *Fleet) Validate() error {
 		return found.err()
 	}
 	top.matrix(f)
+	open := openFolders(f.Confinement)
 	ids, imageSizes := map[string]*Task{}, map[string]int{}
 	for i := 0; i < len(f.Tasks) && !found.full(); i++ {
 		t := &f.Tasks[i]
@@ -57,7 +58,7 @@ func (f *Fleet) Validate() error {
 		c.automode(t)
 		c.session(t.Spec)
 		c.commands(t)
-		c.reach(t)
+		c.reach(t, open)
 	}
 	return found.err()
 }

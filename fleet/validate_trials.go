@@ -94,20 +94,3 @@ func (t *Task) has(column string) bool {
 	}
 	return false
 }
-
-// reach keeps what only the verifier may see out of the agent's folders.
-func (c checker) reach(t *Task) {
-	for _, column := range t.Hidden {
-		if !t.has(column) {
-			c.check("hidden", column, noColumn(column, t.Data))
-		}
-	}
-	for _, folder := range t.folders() {
-		if t.VerifyDir != "" && overlap(realPath(folder), realPath(t.VerifyDir)) {
-			c.check("verify_dir", "", fmt.Errorf("it overlaps %s, which the agent can read; move it", folder))
-		}
-		if file := t.origin.row.file; file != "" && len(t.Hidden) > 0 && overlap(realPath(folder), realPath(file)) {
-			c.check("from", "", fmt.Errorf("it has hidden columns, and lies in %s, which the agent can read; move it", folder))
-		}
-	}
-}

@@ -15,6 +15,7 @@ import (
 	"github.com/drover-runtime/drover/fleet"
 	"github.com/drover-runtime/drover/fleet/stats"
 	"github.com/drover-runtime/drover/internal/codec"
+	"github.com/drover-runtime/drover/internal/termtext"
 )
 
 var (
@@ -129,6 +130,7 @@ func (r *Report) page() page {
 
 var pageFunctions = template.FuncMap{
 	"class":  func(outcome fleet.Outcome) fleet.Outcome { return cmp.Or(outcome, fleet.OutcomeCancelled) },
+	"line":   termtext.Line,
 	"repeat": func(index int) int { return index + 1 },
 	"settings": func(info fleet.VariantInfo) (string, error) {
 		var text bytes.Buffer
