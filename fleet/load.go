@@ -1,28 +1,22 @@
 package fleet
 
 import (
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/drover-runtime/drover/agent"
-	"github.com/drover-runtime/drover/internal/textfile"
+	"github.com/drover-runtime/drover/internal/yamlfile"
 )
 
 // Load reads and validates a fleet file. In the result, the defaults have been
 // applied and paths are absolute. Its errors are Problems.
 func Load(path string) (*Fleet, error) {
-	root, err := readYAML(path)
+	root, dir, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
-		return nil, &Problem{File: path, Err: err}
-	}
-	f, err := decodeFleet(path, folder(dir), root)
+	f, err := decodeFleet(path, dir, root)
 	if err != nil {
 		return nil, err
 	}
@@ -35,87 +29,79 @@ func Load(path string) (*Fleet, error) {
 // LoadPolicy reads and validates a file that holds what a task has under
 // policy, with or without that key.
 func LoadPolicy(path string) (agent.Policy, error) {
-	root, err := readYAML(path)
+	root, _, err := yamlfile.Read(path)
 	if err != nil {
 		return agent.Policy{}, err
 	}
-	if root.member("policy") == nil {
+	if root.Member("policy") == nil {
 		inner := *root
-		inner.key = "policy"
-		root = &node{kind: mapping, line: root.line, children: []*node{&inner}}
+		inner.Key = "policy"
+		root = &yamlfile.Node{Kind: yamlfile.Mapping, Line: root.Line, Children: []*yamlfile.Node{&inner}}
 	}
 	var rules agent.Policy
-	d := decoder{file: path}
-	if d.decodeFields(root, "", fields{"policy": &rules}); d.problems == nil {
-		checker{problems: &d.problems, origin: origin{file: path, mappings: []*node{root}}}.policy(rules)
+	d := yamlfile.Decoder{File: path, Dialect: dialect}
+	if d.DecodeFields(root, "", yamlfile.Fields{"policy": &rules}); d.Problems == nil {
+		checker{problems: &d.Problems, origin: origin{file: path, mappings: []*yamlfile.Node{root}}}.policy(rules)
 	}
-	return rules, d.problems.err()
+	return rules, d.Problems.Err()
 }
 
-func readYAML(path string) (*node, error) {
-	data, err := textfile.Read(path, maxFileBytes)
-	if err != nil {
-		return nil, &Problem{Err: err} // it names the file
-	}
-	return parseYAML(path, data)
-}
-
-func decodeFleet(file string, dir folder, root *node) (*Fleet, error) {
-	f, d := &Fleet{origin: origin{file: file, mappings: []*node{root}}}, decoder{file: file}
-	defaults, tasks := &node{kind: null}, &node{kind: null}
-	known := fieldsOf(reflect.ValueOf(f).Elem())
+func decodeFleet(file string, dir yamlfile.Folder, root *yamlfile.Node) (*Fleet, error) {
+	f, d := &Fleet{origin: origin{file: file, mappings: []*yamlfile.Node{root}}}, yamlfile.Decoder{File: file, Dialect: dialect}
+	defaults, tasks := &yamlfile.Node{Kind: yamlfile.Null}, &yamlfile.Node{Kind: yamlfile.Null}
+	known := d.FieldsOf(reflect.ValueOf(f).Elem())
 	known["defaults"], known["tasks"] = &defaults, &tasks
-	d.decodeFields(root, "", known)
-	dir.resolveCLI(&f.CLI)
+	d.DecodeFields(root, "", known)
+	f.CLI = dir.CLI(f.CLI)
 	for _, paths := range [][]string{f.Confinement.Read, f.Confinement.Write, f.Confinement.Hide} {
 		for i, path := range paths {
-			paths[i] = dir.resolve(path)
+			paths[i] = dir.Path(path)
 		}
 	}
 	for i := range f.Variants {
-		f.Variants[i].origin = origin{file: file, mappings: root.member("variants").children[i : i+1]}
-		dir.resolveCLI(&f.Variants[i].CLI)
+		f.Variants[i].origin = origin{file: file, mappings: root.Member("variants").Children[i : i+1]}
+		f.Variants[i].CLI = dir.CLI(f.Variants[i].CLI)
 	}
 
 	var base Task
-	if d.is(defaults, "defaults", mapping) {
-		d.decode(defaults, "", &base)
+	if d.Is(defaults, "defaults", yamlfile.Mapping) {
+		d.Decode(defaults, "", &base)
 	}
-	if id := defaults.member("id"); id != nil {
-		d.failf(id, "id", "tasks cannot share an id, so it has no default")
+	if id := defaults.Member("id"); id != nil {
+		d.Failf(id, "id", "tasks cannot share an id, so it has no default")
 	}
 	switch {
-	case !d.is(tasks, "tasks", sequence):
-	case defaults.weight*len(tasks.children) > maxWeight:
-		d.failf(defaults, "defaults", "given to every task, they expand to more than %d values", maxWeight)
+	case !d.Is(tasks, "tasks", yamlfile.Sequence):
+	case defaults.Weight*len(tasks.Children) > yamlfile.MaxWeight:
+		d.Failf(defaults, "defaults", "given to every task, they expand to more than %d values", yamlfile.MaxWeight)
 	default:
-		for _, n := range tasks.children[:min(len(tasks.children), MaxTasks+1)] {
-			if d.is(n, "tasks", mapping) && len(f.Tasks) <= MaxTasks {
-				base.origin = origin{file: file, mappings: []*node{n, defaults}}
-				f.Tasks = append(f.Tasks, d.decodeEntry(n, base, dir)...)
+		for _, n := range tasks.Children[:min(len(tasks.Children), MaxTasks+1)] {
+			if d.Is(n, "tasks", yamlfile.Mapping) && len(f.Tasks) <= MaxTasks {
+				base.origin = origin{file: file, mappings: []*yamlfile.Node{n, defaults}}
+				f.Tasks = append(f.Tasks, decodeEntry(&d, n, base, dir)...)
 			}
 		}
 	}
-	return f, d.problems.err()
+	return f, d.Problems.Err()
 }
 
 // decodeEntry returns the task that an entry of tasks is, or those of its dataset.
-func (d *decoder) decodeEntry(n *node, base Task, dir folder) []Task {
+func decodeEntry(d *yamlfile.Decoder, n *yamlfile.Node, base Task, dir yamlfile.Folder) []Task {
 	entry := Dataset{Task: base}
-	d.decode(n, "", &entry)
+	d.Decode(n, "", &entry)
 	entry.Task.Spec.Policy = inherit(base.Spec.Policy, entry.Task.Spec.Policy)
-	entry.From, entry.Clones = dir.resolve(entry.From), dir.resolve(entry.Clones)
+	entry.From, entry.Clones = dir.Path(entry.From), dir.Path(entry.Clones)
 	tasks := []Task{entry.Task}
-	if entry.From != "" && d.problems == nil {
+	if entry.From != "" && d.Problems == nil {
 		var err error
 		if tasks, err = entry.Tasks(); err != nil {
-			d.problems = append(d.problems, err)
+			d.Problems = append(d.Problems, err)
 		}
 	} else if entry.From == "" && (entry.Clones != "" || entry.Where != nil) {
-		d.failf(n, "from", "clones and where need a file to read tasks from")
+		d.Failf(n, "from", "clones and where need a file to read tasks from")
 	}
 	for i := range tasks {
-		dir.resolveTask(&tasks[i])
+		resolveTask(dir, &tasks[i])
 	}
 	return tasks
 }
@@ -138,40 +124,8 @@ func union(a, b []string) []string {
 	})
 }
 
-// folder is where a file's relative paths start.
-type folder string
-
-func (dir folder) resolve(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path+"/", "~/") {
-		return filepath.Join(home, path[1:])
-	}
-	if path == "" || filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(string(dir), path)
-}
-
-// resolveName takes what has no slash for a name.
-func (dir folder) resolveName(name string) string {
-	if strings.Contains(name, "/") {
-		return dir.resolve(name)
-	}
-	return name
-}
-
-func (dir folder) resolveCLI(cli *agent.CLI) {
-	cli.Path, cli.Config = dir.resolveName(cli.Path), dir.resolve(cli.Config)
-}
-
-func (dir folder) resolveTask(t *Task) {
-	all := func(paths []string, resolve func(string) string) []string {
-		paths = slices.Clone(paths) // the defaults' list is shared
-		for i, path := range paths {
-			paths[i] = resolve(path)
-		}
-		return paths
-	}
-	t.Spec.Workspace, t.SetupDir, t.VerifyDir = dir.resolve(t.Spec.Workspace), dir.resolve(t.SetupDir), dir.resolve(t.VerifyDir)
-	t.Spec.AddDirs, t.Spec.Skills = all(t.Spec.AddDirs, dir.resolve), all(t.Spec.Skills, dir.resolveName)
-	t.Files, t.Images = all(t.Files, dir.resolve), all(t.Images, dir.resolve)
+func resolveTask(dir yamlfile.Folder, t *Task) {
+	t.Spec.Workspace, t.SetupDir, t.VerifyDir = dir.Path(t.Spec.Workspace), dir.Path(t.SetupDir), dir.Path(t.VerifyDir)
+	t.Spec.AddDirs, t.Spec.Skills = dir.Paths(t.Spec.AddDirs), dir.Names(t.Spec.Skills)
+	t.Files, t.Images = dir.Paths(t.Files), dir.Paths(t.Images)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/yamlfile"
 	"github.com/drover-runtime/drover/policy"
 	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/supervisor"
@@ -25,7 +26,7 @@ func (f *Fleet) check(config runtime.Config) error {
 	if err := f.Validate(); err != nil {
 		return err
 	}
-	var found problems
+	var found yamlfile.Problems
 	var notFound error
 	for _, variant := range f.variants() {
 		for i := range f.Tasks {
@@ -38,7 +39,7 @@ func (f *Fleet) check(config runtime.Config) error {
 		_, err := autohand.Find(f.cli(&variant))
 		notFound = cmp.Or(notFound, err)
 	}
-	return cmp.Or(found.err(), f.CheckDataDir(config.Dir), notFound)
+	return cmp.Or(found.Err(), f.CheckDataDir(config.Dir), notFound)
 }
 
 func (t *Task) external() bool {

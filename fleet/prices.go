@@ -1,10 +1,8 @@
 package fleet
 
 import (
-	"math"
-	"strconv"
-
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/yamlfile"
 )
 
 // Price is what a million tokens cost, in any one currency.
@@ -20,27 +18,20 @@ func (p Price) Of(tokens agent.Tokens) float64 {
 
 // LoadPrices reads a YAML file that maps each model to its Price. Its errors are Problems.
 func LoadPrices(path string) (map[string]Price, error) {
-	root, err := readYAML(path)
+	root, _, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	d, prices := decoder{file: path}, map[string]Price{}
-	if !d.is(root, "", mapping) {
-		return nil, d.problems.err()
+	d, prices := yamlfile.Decoder{File: path, Dialect: dialect}, map[string]Price{}
+	if !d.Is(root, "", yamlfile.Mapping) {
+		return nil, d.Problems.Err()
 	}
-	for _, model := range root.children {
+	for _, model := range root.Children {
 		var price Price
-		d.decode(model, model.key, &price)
-		if prices[model.key] = price; model.member("input") == nil || model.member("output") == nil {
-			d.failf(model, model.key, "a price needs input and output, each for a million tokens")
+		d.Decode(model, model.Key, &price)
+		if prices[model.Key] = price; model.Member("input") == nil || model.Member("output") == nil {
+			d.Failf(model, model.Key, "a price needs input and output, each for a million tokens")
 		}
 	}
-	return prices, d.problems.err()
-}
-
-func (d *decoder) decodeAmount(n *node, key string, target *float64) {
-	var err error
-	if *target, err = strconv.ParseFloat(n.text, 64); err != nil || *target < 0 || math.IsNaN(*target) || math.IsInf(*target, 0) {
-		d.failf(n, key, "expected an amount such as 2.50, found %s", n)
-	}
+	return prices, d.Problems.Err()
 }

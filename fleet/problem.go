@@ -1,56 +1,22 @@
 package fleet
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/yamlfile"
 )
 
-// Problem is a mistake in a fleet. It is agent.ErrInvalid, as well as whatever
-// Err is. Several are returned together with errors.Join.
-type Problem struct {
-	// File and Line are zero for a fleet that was made in Go.
-	File string
-	Line int
-	// Key is such as "policy.deny". It is empty if the YAML itself is wrong.
-	Key string
-	Err error
-}
-
-func (p *Problem) Error() string {
-	place := p.File
-	if p.Line > 0 {
-		place += fmt.Sprint(":", p.Line)
-	}
-	parts := []string{place, p.Key, strings.TrimPrefix(p.Err.Error(), p.Key[strings.LastIndexByte(p.Key, '.')+1:]+": ")}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
-}
-
-func (p *Problem) Unwrap() []error { return []error{agent.ErrInvalid, p.Err} }
-
-// problems keeps the first few, once each: a mistake in the defaults shows in
-// every task.
-type problems []error
-
-const maxProblems = 10
-
-func (ps *problems) add(p *Problem) {
-	if !ps.full() && !slices.ContainsFunc(*ps, func(seen error) bool { return seen.Error() == p.Error() }) {
-		*ps = append(*ps, p)
-	}
-}
-
-func (ps *problems) full() bool { return len(*ps) >= maxProblems }
-
-func (ps *problems) err() error { return errors.Join(*ps...) }
+// Problem is a mistake in a fleet, with its File, Line and Key. It is
+// agent.ErrInvalid, as well as whatever its Err is. Several are returned together
+// with errors.Join.
+type Problem = yamlfile.Problem
 
 // origin is where a value was written: in the first of the mappings that has it.
 type origin struct {
 	file     string
-	mappings []*node
+	mappings []*yamlfile.Node
 	// row is where the data of a Dataset's task came from.
 	row place
 }
@@ -67,23 +33,23 @@ func (p place) String() string { return fmt.Sprintf("%s:%d", p.file, p.line) }
 func (o origin) line(key, item string) int {
 	for _, n := range o.mappings {
 		for name := range strings.SplitSeq(key, ".") {
-			n = n.member(name)
+			n = n.Member(name)
 		}
 		if n == nil {
 			continue
 		}
 		if item == "" {
-			return n.line
+			return n.Line
 		}
-		if i := slices.IndexFunc(n.children, func(c *node) bool { return c.text == item || c.key == item }); i >= 0 {
-			return n.children[i].line
+		if i := slices.IndexFunc(n.Children, func(c *yamlfile.Node) bool { return c.Text == item || c.Key == item }); i >= 0 {
+			return n.Children[i].Line
 		}
 	}
 	switch {
 	case item != "":
 		return o.line(key, "")
 	case len(o.mappings) > 0:
-		return o.mappings[0].line
+		return o.mappings[0].Line
 	}
 	return 0
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/yamlfile"
 	"github.com/drover-runtime/drover/policy"
 )
 
@@ -22,7 +23,7 @@ var (
 // Validate checks the fleet, and the folders and files that it names. Load and
 // Run call it. Its errors are Problems.
 func (f *Fleet) Validate() error {
-	var found problems
+	var found yamlfile.Problems
 	top := checker{problems: &found, origin: f.origin}
 	top.cli(f.CLI)
 	if f.Parallel < 0 || f.Parallel > MaxParallel {
@@ -30,12 +31,12 @@ func (f *Fleet) Validate() error {
 	}
 	if len(f.Tasks) == 0 || len(f.Tasks) > MaxTasks {
 		top.check("tasks", "", fmt.Errorf("a fleet needs between 1 and %d tasks, each with an id and a prompt", MaxTasks))
-		return found.err()
+		return found.Err()
 	}
 	top.matrix(f)
 	open := openFolders(f.Confinement)
 	ids, imageSizes := map[string]*Task{}, map[string]int{}
-	for i := 0; i < len(f.Tasks) && !found.full(); i++ {
+	for i := 0; i < len(f.Tasks) && !found.Full(); i++ {
 		t := &f.Tasks[i]
 		c := t.checker(&found)
 		// IDs name files, and some file systems ignore letter case.
@@ -60,24 +61,24 @@ func (f *Fleet) Validate() error {
 		c.commands(t)
 		c.reach(t, open)
 	}
-	return found.err()
+	return found.Err()
 }
 
 // checker records the problems of one part of a fleet.
 type checker struct {
-	problems *problems
+	problems *yamlfile.Problems
 	origin   origin
 	// name stands in for the line, if the part was made in Go.
 	name string
 }
 
-func (t *Task) checker(found *problems) checker {
+func (t *Task) checker(found *yamlfile.Problems) checker {
 	return checker{problems: found, origin: t.origin, name: fmt.Sprintf("task %.100q", t.ID)}
 }
 
 // check records err, if it is not nil, at the key or at one item under it.
 func (c checker) check(key, item string, err error) {
-	if err == nil || c.problems.full() {
+	if err == nil || c.problems.Full() {
 		return
 	}
 	if c.origin.row.file != "" {
@@ -85,7 +86,7 @@ func (c checker) check(key, item string, err error) {
 	} else if c.origin.file == "" && c.name != "" {
 		err = fmt.Errorf("%w (%s)", err, c.name)
 	}
-	c.problems.add(&Problem{File: c.origin.file, Line: c.origin.line(key, item), Key: key, Err: err})
+	c.problems.Add(&Problem{File: c.origin.file, Line: c.origin.line(key, item), Key: key, Err: err})
 }
 
 func (c checker) cli(cli agent.CLI) {
@@ -183,7 +184,7 @@ func (c checker) policy(p agent.Policy) {
 	}
 	located := false
 	part := func(key, item string, p agent.Policy) {
-		if c.problems.full() {
+		if c.problems.Full() {
 			return
 		}
 		if err := compile(p); err != nil {

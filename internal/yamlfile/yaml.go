@@ -1,8 +1,11 @@
-package fleet
+// Package yamlfile reads the YAML files that people type, strictly and within
+// limits, and names the line of each mistake.
+package yamlfile
 
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -11,42 +14,47 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+
+	"github.com/drover-runtime/drover/internal/textfile"
 )
 
 // Limits on a file.
 const (
 	maxFileBytes = 1 << 20
 	maxDepth     = 32
-	// maxWeight bounds the values that aliases and defaults expand to.
-	maxWeight = 500_000
+	// MaxWeight bounds the values that aliases and defaults expand to.
+	MaxWeight = 500_000
 )
 
-type kind string
+// Kind is what a Node holds.
+type Kind string
 
+// The kinds, as messages name them.
 const (
-	null     kind = "nothing"
-	scalar   kind = "a single value"
-	sequence kind = "a list"
-	mapping  kind = "a mapping"
+	Null     Kind = "nothing"
+	Scalar   Kind = "a single value"
+	Sequence Kind = "a list"
+	Mapping  Kind = "a mapping"
 )
 
-// node is YAML with its aliases resolved and its scalars as they were typed, so
+// Node is YAML with its aliases resolved and its scalars as they were typed, so
 // that the ID 007 and the version 1.10 stay what they are.
-type node struct {
-	kind kind
-	// key is set on the children of a mapping, whose line is that of the key.
-	key      string
-	line     int
-	text     string
-	children []*node
-	weight   int
+type Node struct {
+	Kind Kind
+	// Key is set on the children of a mapping, whose Line is that of the key.
+	Key      string
+	Line     int
+	Text     string
+	Children []*Node
+	// Weight counts the values that it expands to.
+	Weight int
 }
 
-// member returns a mapping's value for a key in any letter case, or nil.
-func (n *node) member(key string) *node {
+// Member returns a mapping's value for a key in any letter case, or nil.
+func (n *Node) Member(key string) *Node {
 	if n != nil {
-		for _, child := range n.children {
-			if strings.EqualFold(child.key, key) {
+		for _, child := range n.Children {
+			if strings.EqualFold(child.Key, key) {
 				return child
 			}
 		}
@@ -54,18 +62,33 @@ func (n *node) member(key string) *node {
 	return nil
 }
 
+// Read parses a file, and returns the folder that its relative paths start in.
+// Its errors are Problems.
+func Read(path string) (*Node, Folder, error) {
+	data, err := textfile.Read(path, maxFileBytes)
+	if err != nil {
+		return nil, "", &Problem{Err: err} // it names the file
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, "", &Problem{File: path, Err: err}
+	}
+	root, err := parseYAML(path, data)
+	return root, Folder(dir), err
+}
+
 // document turns one file's syntax into nodes.
 type document struct {
 	file    string
-	anchors map[string]*node
+	anchors map[string]*Node
 }
 
 func (d document) errorf(line int, format string, args ...any) error {
 	return &Problem{File: d.file, Line: line, Err: fmt.Errorf(format, args...)}
 }
 
-func parseYAML(file string, data []byte) (root *node, err error) {
-	d := document{file: file, anchors: map[string]*node{}}
+func parseYAML(file string, data []byte) (root *Node, err error) {
+	d := document{file: file, anchors: map[string]*Node{}}
 	defer func() {
 		if recover() != nil { // the parser does not survive every malformed file
 			root, err = nil, d.errorf(0, "this is not valid YAML")
@@ -98,7 +121,7 @@ func parseYAML(file string, data []byte) (root *node, err error) {
 			return nil, err
 		}
 	}
-	if root == nil || root.kind == null {
+	if root == nil || root.Kind == Null {
 		return nil, d.errorf(0, "the file is empty")
 	}
 	return root, nil
@@ -123,10 +146,10 @@ func (d document) checkText(text string) error {
 	return nil
 }
 
-func (d document) convert(syntax ast.Node, depth int) (*node, error) {
-	n := &node{kind: scalar, line: syntax.GetToken().Position.Line}
+func (d document) convert(syntax ast.Node, depth int) (*Node, error) {
+	n := &Node{Kind: Scalar, Line: syntax.GetToken().Position.Line}
 	if depth > maxDepth {
-		return nil, d.errorf(n.line, "values are nested more than %d deep", maxDepth)
+		return nil, d.errorf(n.Line, "values are nested more than %d deep", maxDepth)
 	}
 	switch syntax := syntax.(type) {
 	case *ast.AnchorNode:
@@ -136,23 +159,23 @@ func (d document) convert(syntax ast.Node, depth int) (*node, error) {
 	case *ast.AliasNode:
 		name := syntax.Value.GetToken().Value
 		if d.anchors[name] == nil {
-			return nil, d.errorf(n.line, "there is no anchor %.40q before this alias; quote text that starts with *", name)
+			return nil, d.errorf(n.Line, "there is no anchor %.40q before this alias; quote text that starts with *", name)
 		}
 		return d.anchors[name], nil
 	case *ast.TagNode:
-		return nil, d.errorf(n.line, "YAML tags are not supported; quote text that starts with !")
+		return nil, d.errorf(n.Line, "YAML tags are not supported; quote text that starts with !")
 	case *ast.NullNode:
-		n.kind = null
+		n.Kind = Null
 	case *ast.LiteralNode:
-		n.text = syntax.Value.Value
+		n.Text = syntax.Value.Value
 	case *ast.SequenceNode:
-		n.kind = sequence
+		n.Kind = Sequence
 		for _, item := range syntax.Values {
 			child, err := d.convert(item, depth+1)
 			if err != nil {
 				return nil, err
 			}
-			n.children = append(n.children, child)
+			n.Children = append(n.Children, child)
 		}
 	case *ast.MappingNode:
 		if err := d.convertMapping(n, syntax.Values, depth); err != nil {
@@ -163,23 +186,23 @@ func (d document) convert(syntax ast.Node, depth int) (*node, error) {
 			return nil, err
 		}
 	case ast.ScalarNode:
-		n.text = syntax.GetToken().Value
+		n.Text = syntax.GetToken().Value
 	default:
-		return nil, d.errorf(n.line, "this YAML construct is not supported")
+		return nil, d.errorf(n.Line, "this YAML construct is not supported")
 	}
-	n.weight += 1 + len(n.text)/256
-	for _, child := range n.children {
-		n.weight += child.weight
+	n.Weight += 1 + len(n.Text)/256
+	for _, child := range n.Children {
+		n.Weight += child.Weight
 	}
-	if n.weight > maxWeight {
-		return nil, d.errorf(n.line, "the file expands to more than %d values", maxWeight)
+	if n.Weight > MaxWeight {
+		return nil, d.errorf(n.Line, "the file expands to more than %d values", MaxWeight)
 	}
 	return n, nil
 }
 
-func (d document) convertMapping(n *node, pairs []*ast.MappingValueNode, depth int) error {
-	n.kind = mapping
-	var merged []*node
+func (d document) convertMapping(n *Node, pairs []*ast.MappingValueNode, depth int) error {
+	n.Kind = Mapping
+	var merged []*Node
 	lines := map[string]int{}
 	for _, pair := range pairs {
 		key, err := d.convert(pair.Key, depth+1)
@@ -190,34 +213,34 @@ func (d document) convertMapping(n *node, pairs []*ast.MappingValueNode, depth i
 		switch {
 		case err != nil:
 			return err
-		case key.kind != scalar:
-			return d.errorf(key.line, "a key must be a name, and this is %s", key.kind)
-		case lines[key.text] != 0:
-			return d.errorf(key.line, "duplicate key %.100q; it is also on line %d", key.text, lines[key.text])
+		case key.Kind != Scalar:
+			return d.errorf(key.Line, "a key must be a name, and this is %s", key.Kind)
+		case lines[key.Text] != 0:
+			return d.errorf(key.Line, "duplicate key %.100q; it is also on line %d", key.Text, lines[key.Text])
 		}
-		lines[key.text] = key.line
+		lines[key.Text] = key.Line
 		switch {
 		case !pair.Key.IsMergeKey():
 			member := *value // an anchor's node is shared
-			member.key, member.line = key.text, key.line
-			n.children = append(n.children, &member)
-		case value.kind == sequence:
-			merged = value.children
+			member.Key, member.Line = key.Text, key.Line
+			n.Children = append(n.Children, &member)
+		case value.Kind == Sequence:
+			merged = value.Children
 		default:
-			merged = []*node{value}
+			merged = []*Node{value}
 		}
 	}
 	for _, source := range merged {
-		if source.kind != mapping {
-			return d.errorf(lines["<<"], "<< merges mappings, and this is %s", source.kind)
+		if source.Kind != Mapping {
+			return d.errorf(lines["<<"], "<< merges mappings, and this is %s", source.Kind)
 		}
-		for _, member := range source.children {
-			if lines[member.key] == 0 {
-				lines[member.key], n.children = member.line, append(n.children, member)
+		for _, member := range source.Children {
+			if lines[member.Key] == 0 {
+				lines[member.Key], n.Children = member.Line, append(n.Children, member)
 			}
 		}
 		// Charged even where overridden, since it took time.
-		n.weight += len(source.children)
+		n.Weight += len(source.Children)
 	}
 	return nil
 }
