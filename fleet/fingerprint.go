@@ -124,7 +124,7 @@ func (f *Fleet) describe(v *Variant, secrets *redact.Redactor) (info VariantInfo
 		config, _ := autohand.Settings(cli) // a start reports the error
 		info.Config, info.Args = json.RawMessage(secrets.JSON(config)), maskArgs(cli.Args, secrets)
 	}
-	return info, digest([]any{f.simulated, v.CLI.Path, info.Args, info.Config, withoutSecrets(cli.Env)})
+	return info, digest([]any{f.simulated, v.CLI.Path, cli.Wrapper, info.Args, info.Config, withoutSecrets(cli.Env)})
 }
 
 // maskArgs hides known secrets, and the values of flags such as --api-key.

@@ -3,10 +3,12 @@ package report
 import (
 	"bufio"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/drover-runtime/drover/agent"
@@ -69,12 +71,31 @@ func patchLines(patch string) (lines []entry) {
 	return lines
 }
 
+// arguments gives each a line, the short ones first, with text as it was meant.
+func arguments(object json.RawMessage) string {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(object, &members) != nil || len(members) == 0 {
+		return string(object)
+	}
+	var lines []string
+	for name, value := range members {
+		text := string(value)
+		_ = json.Unmarshal(value, &text) // what is no string stays JSON
+		if text = strings.TrimRight(text, "\n"); strings.Contains(text, "\n") {
+			text = "\n" + text
+		}
+		lines = append(lines, name+": "+text)
+	}
+	slices.SortFunc(lines, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	return strings.Join(lines, "\n")
+}
+
 func describe(payload agent.Payload) entry {
 	switch e := payload.(type) {
 	case agent.TurnQueued:
 		return entry{"prompt", "Prompt", e.Text}
 	case agent.ToolStarted:
-		return entry{"tool", e.ToolName, string(e.Args)}
+		return entry{"tool", e.ToolName, arguments(e.Args)}
 	case agent.ToolEnded:
 		return entry{"output", "Result", cmp.Or(strings.TrimSpace(e.Output+"\n"+e.Error), "(nothing)")}
 	case agent.ToolDecided:
@@ -82,7 +103,7 @@ func describe(payload agent.Payload) entry {
 			return entry{"fault", "Denied", e.Tool + ": " + e.Reason}
 		}
 	case agent.ApprovalRequested:
-		return entry{"tool", "Asked", e.Approval.Call.Tool + " " + string(e.Approval.Call.Args)}
+		return entry{"tool", "Asked", e.Approval.Call.Tool + "\n" + arguments(e.Approval.Call.Args)}
 	case agent.ApprovalResolved:
 		if e.Decision != nil && e.Decision.Action == agent.Deny {
 			return entry{"fault", "Denied", e.Decision.Reason}

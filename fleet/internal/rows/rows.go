@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"iter"
 	"path/filepath"
-	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/drover-runtime/drover/internal/textfile"
@@ -37,11 +37,9 @@ func errorf(line int, format string, args ...any) error {
 	return &Error{line, fmt.Errorf(format, args...)}
 }
 
-var notName = regexp.MustCompile(`[^\pL\pM\pN]+`)
-
 // Name spells a column's heading the one way: "Base Commit " is base_commit.
 func Name(heading string) string {
-	return strings.Trim(notName.ReplaceAllString(strings.ToLower(heading), "_"), "_")
+	return strings.Join(strings.FieldsFunc(strings.ToLower(heading), func(r rune) bool { return !unicode.In(r, unicode.L, unicode.M, unicode.N) }), "_")
 }
 
 // Read yields a file's rows, or one error, last. The extension tells the format.
