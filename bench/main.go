@@ -27,6 +27,7 @@ var benchmarks = []benchmark{
 	{"policy", policyDecision},
 	{"answer", automaticAnswer},
 	{"inbox", inboxPage},
+	{"http", httpBenchmarks},
 	{"trials", harnessTrials},
 }
 
