@@ -29,6 +29,7 @@ func dialect() huma.Config {
 	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
 	schemas.RegisterTypeAlias(reflect.TypeFor[time.Duration](), reflect.TypeFor[duration]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[huma.ErrorModel](), reflect.TypeFor[api.Problem]())
+	format := huma.Format{Marshal: encode, Unmarshal: decode}
 	return huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			Info: &huma.Info{Title: "Drover", Version: "1", Description: "Supervised coding-agent sessions, their events and their approvals."},
@@ -39,7 +40,7 @@ func dialect() huma.Config {
 				SecuritySchemes: map[string]*huma.SecurityScheme{bearerScheme: {Type: "http", Scheme: "bearer"}},
 			},
 		},
-		Formats:                      map[string]huma.Format{jsonType: {Marshal: encode, Unmarshal: decode}},
+		Formats:                      map[string]huma.Format{jsonType: format, "json": format}, // the second is for problem+json
 		Transformers:                 []huma.Transformer{restate},
 		RejectUnknownQueryParameters: true,
 	}
@@ -48,7 +49,7 @@ func dialect() huma.Config {
 // duration is a time.Duration in a query or a schema.
 type duration struct{ time.Duration }
 
-const durationAdvice = "expected a time with a unit, such as 30s or 2h"
+var errDuration = errors.New("expected a time with a unit, such as 30s or 2h")
 
 func (duration) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{Type: huma.TypeString, Examples: []any{"30s", "1h30m"}}
@@ -56,7 +57,7 @@ func (duration) Schema(huma.Registry) *huma.Schema {
 
 func (d *duration) UnmarshalText(text []byte) (err error) {
 	if d.Duration, err = time.ParseDuration(string(text)); err != nil || d.Duration < 0 {
-		return errors.New(durationAdvice)
+		return errDuration
 	}
 	return nil
 }
@@ -69,7 +70,13 @@ func encode(w io.Writer, value any) error {
 	return err
 }
 
-var strict = json.JoinOptions(codec.Options, json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(false))
+var strict = json.JoinOptions(codec.Options, json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(false),
+	json.WithUnmarshalers(json.UnmarshalFunc(func(data []byte, d *time.Duration) error {
+		if codec.Unmarshal(data, d) != nil {
+			return errDuration
+		}
+		return nil
+	})))
 
 // decode refuses what the type lacks, in the caller's words and not in Go's.
 func decode(data []byte, value any) error {
@@ -87,8 +94,8 @@ func decode(data []byte, value any) error {
 		return fmt.Errorf("unknown field %.100q%s", field, advise(wrong.JSONPointer.LastToken(), wrong.GoType))
 	case field == "":
 		return errors.New("expected an object")
-	case wrong.GoType == reflect.TypeFor[time.Duration]() || wrong.GoType == reflect.TypeFor[*time.Duration]():
-		return fmt.Errorf("field %.100q: %s", field, durationAdvice)
+	case errors.Is(err, errDuration):
+		return fmt.Errorf("field %.100q: %w", field, errDuration)
 	}
 	return fmt.Errorf("field %.100q: expected %s", field, describe(wrong.GoType))
 }

@@ -145,7 +145,7 @@ func (flags serveFlags) serve(cmd *cobra.Command) (err error) {
 	if err := s.open(ctx); err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, s.rt.Close()) }() // DETACH
+	defer func() { err = cmp.Or(err, s.rt.Detach()) }()
 	if err := s.loadTenants(ctx); err != nil {
 		return fmt.Errorf("%w: %w", agent.ErrInvalid, err)
 	}

@@ -143,8 +143,7 @@ func (r *configReader) profiles(profiles map[string]agent.CLI, above agent.CLI, 
 
 func (f *serveFile) runtime() runtime.Config {
 	return runtime.Config{
-		CLI: f.CLI, Profiles: f.Profiles, Confinement: f.Confinement, MaxLive: f.MaxLive, IdleTimeout: f.IdleTimeout,
-		// KEEPFOR
+		CLI: f.CLI, Profiles: f.Profiles, Confinement: f.Confinement, MaxLive: f.MaxLive, IdleTimeout: f.IdleTimeout, KeepFor: f.KeepFor,
 	}
 }
 
