@@ -102,7 +102,7 @@ func (t *turn) invoke(name string) string {
 	return fmt.Sprintf("success=%t result=%q error=%q", answer.Success, answer.Result, answer.Error)
 }
 
-// loadSkills happens once, at the start.
+// loadSkills happens at the start, and at an attach.
 func (s *simulator) loadSkills() {
 	s.skills = map[string]string{}
 	for _, dir := range []string{s.home, filepath.Join(s.workspace, ".autohand")} {

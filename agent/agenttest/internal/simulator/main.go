@@ -40,6 +40,7 @@ type simulator struct {
 	quirks                 map[string]bool
 	skills                 map[string]string
 	addDirs                []string
+	record                 *record
 
 	outMu sync.Mutex
 	out   io.Writer
@@ -78,6 +79,7 @@ func Main(args []string) int {
 	case s.quirks["ignore-exit"]:
 		signal.Ignore(syscall.SIGTERM)
 	}
+	s.record.add(Entry{Deed: Started, PID: os.Getpid(), Workspace: s.workspace})
 	if failure := s.start(); failure != nil {
 		s.send(object{"id": nil, "error": failure})
 		return 1
@@ -105,6 +107,7 @@ func (s *simulator) parseFlags(args []string) (version bool, err error) {
 	flags.StringVar(&s.model, "model", "", "")
 	flags.Func("add-dir", "", func(dir string) error { s.addDirs = append(s.addDirs, dir); return nil })
 	flags.Func("quirk", "", func(name string) error { s.quirks[name] = true; return nil })
+	flags.Func("record", "", func(path string) (err error) { s.record, err = openRecord(path); return err })
 	for _, name := range []string{"system-prompt-file", "append-system-prompt-file"} {
 		flags.Func(name, "", func(path string) error {
 			text, err := os.ReadFile(path)
@@ -125,7 +128,7 @@ func internalError(format string, args ...any) *rpcError {
 }
 
 func (s *simulator) start() *rpcError {
-	path := filepath.Join(s.home, "config.json")
+	path := cmp.Or(os.Getenv("AUTOHAND_CONFIG"), filepath.Join(s.home, "config.json"))
 	text, err := os.ReadFile(path)
 	if err == nil {
 		if err := json.Unmarshal(text, &s.config); err != nil {
@@ -185,6 +188,9 @@ func (s *simulator) send(message object) {
 func now() string { return time.Now().UTC().Format("2006-01-02T15:04:05.000000Z") }
 
 func (s *simulator) notify(method string, params object) {
+	if s.record != nil {
+		defer s.record.number(params)()
+	}
 	params["timestamp"] = now()
 	s.send(object{"method": "autohand." + method, "params": params})
 }

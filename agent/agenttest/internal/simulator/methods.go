@@ -115,6 +115,7 @@ func (s *simulator) attach(p params) any {
 	s.mu.Unlock()
 	_ = os.Remove(s.registration(old.ID))
 	_ = s.register(session.ID)
+	s.loadSkills()
 	s.notify("hook.sessionEnd", object{"reason": "exit", "duration": 0})
 	s.notify("hook.sessionStart", object{"sessionType": "resume"})
 	result := object{"success": true, "sessionId": session.ID, "workspaceRoot": s.workspace, "messageCount": len(session.messages)}

@@ -80,6 +80,7 @@ func (t *turn) callTool(call script.ToolCall) (output string, ok bool) {
 	}
 	t.toolCalls++
 	t.notify("toolStart", object{"toolId": call.ID, "toolName": name, "args": args.raw})
+	t.record.add(Entry{Deed: Ran, ToolID: call.ID, Text: args.line()})
 	output, err := tools[name].run(t, args)
 	end := object{"toolId": call.ID, "toolName": name, "success": err == nil, "output": output}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,6 +111,10 @@ func (t *turn) work(p params) string {
 		return ""
 	}
 	session := t.current()
+	if t.record != nil {
+		repeated := slices.ContainsFunc(session.snapshot(), func(m script.Message) bool { return string(m.Content) == p.Message })
+		t.record.add(Entry{Deed: Prompted, Saved: session.ID, Text: p.Message, Repeated: repeated})
+	}
 	session.append(script.Message{Role: "user", Content: script.Text(p.Message + strings.Repeat("\n[image_url]", len(p.Images)))})
 	for step := 1; t.ctx.Err() == nil; step++ {
 		reply, status := t.askModel(session.snapshot())
