@@ -7,6 +7,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/failpoint"
 )
 
 const (
@@ -165,6 +166,7 @@ func (w *writer) commitUntilDone(group []write) error {
 }
 
 func (w *writer) commit(group []write) error {
+	failpoint.Reach(failpoint.BeforeCommit)
 	open := map[*Tenant]*tenantTx{}
 	err := w.store.db.Update(func(tx *bolt.Tx) (err error) {
 		for _, each := range group {
@@ -192,6 +194,7 @@ func (w *writer) commit(group []write) error {
 	if err != nil {
 		return err
 	}
+	failpoint.Reach(failpoint.AfterCommit)
 	for _, t := range open {
 		t.publish()
 	}

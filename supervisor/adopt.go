@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/drover-runtime/drover/internal/failpoint"
 )
 
 // Keep lets a program outlive its host. Its keeper spools the output meanwhile.
@@ -103,6 +105,7 @@ func Adopt(dir, mark string, offset int64) (_ *Process, err error) {
 	hello := append(binary.BigEndian.AppendUint64(nil, uint64(offset)), token...)
 	_, _, sendErr := control.WriteMsgUnix(hello, syscall.UnixRights(int(theirs[0].Fd()), int(theirs[1].Fd())), nil)
 	closeAll(theirs)
+	failpoint.Reach(failpoint.DuringAdopt)
 	var first report
 	if err := cmp.Or(err, sendErr, p.reports.Decode(&first)); err != nil {
 		return nil, err
@@ -118,6 +121,13 @@ type framed struct{ net.Conn }
 // WriteNumbered writes a command that the keeper remembers by its number.
 func (f framed) WriteNumbered(number uint64, line []byte) error {
 	header := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(make([]byte, 0, frameHeader), number), uint32(len(line)))
+	if failpoint.Enabled && number != 0 {
+		failpoint.Reach(failpoint.BeforeCommand)
+		defer failpoint.Reach(failpoint.AfterCommand)
+		n, _ := f.Conn.Write(header) // the next write fails too
+		header = header[n:]
+		failpoint.Reach(failpoint.DuringCommand)
+	}
 	_, err := (&net.Buffers{header, line}).WriteTo(f.Conn)
 	return err
 }

@@ -22,6 +22,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drover-runtime/drover/internal/failpoint"
 	"github.com/drover-runtime/drover/internal/reexec"
 )
 
@@ -103,6 +104,7 @@ type order struct {
 
 // Start runs the command. The caller must call Wait, and close Stdin and Stdout.
 func Start(command Command) (*Process, error) {
+	failpoint.Reach(failpoint.BeforeSpawn)
 	command.Mark = cmp.Or(command.Mark, rand.Text())
 	p := &Process{mark: command.Mark}
 	theirs, err := pairs(&p.control, &p.in, &p.Stdout)
@@ -129,7 +131,9 @@ func Start(command Command) (*Process, error) {
 	var first report
 	_ = p.control.SetDeadline(time.Now().Add(time.Minute))
 	// JSON would spoil paths and variables that are not UTF-8.
-	if err := cmp.Or(gob.NewEncoder(p.control).Encode(command), p.reports.Decode(&first)); err != nil {
+	err = gob.NewEncoder(p.control).Encode(command)
+	failpoint.Reach(failpoint.DuringSpawn)
+	if err := cmp.Or(err, p.reports.Decode(&first)); err != nil {
 		first.Error = "its keeper did not answer: " + err.Error()
 	}
 	_ = p.control.SetDeadline(time.Time{})
@@ -144,6 +148,7 @@ func Start(command Command) (*Process, error) {
 		return nil, fmt.Errorf("start %s: %s", command.Path, first.Error)
 	}
 	p.PID = first.PID
+	failpoint.Reach(failpoint.AfterSpawn)
 	return p, nil
 }
 
