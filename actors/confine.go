@@ -92,6 +92,19 @@ func (t *Tenant) Confined(folders []string, work func() error) error {
 	return c.Do(work)
 }
 
+// WithinRoot runs the host's own work on a workspace. For a tenant with a root
+// it is confined, since that tenant's repositories could point anywhere.
+func (t *Tenant) WithinRoot(work func() error) error {
+	root := t.Settings().Root
+	if root == "" {
+		return work()
+	}
+	if err := os.MkdirAll(t.Dir(), 0o700); err != nil {
+		return err
+	}
+	return t.Confined([]string{root, t.Dir()}, work)
+}
+
 // CheckFolder returns why a real path cannot be given to the tenant's agents.
 func (t *Tenant) CheckFolder(path string) error {
 	settings := t.Settings()

@@ -18,8 +18,9 @@ func (a *sessionActor) bind(effect session.Effect) func() {
 	}
 	switch e := effect.(type) {
 	case session.Launch:
-		a.process = a.newProcess(e)
-		return a.process.start
+		var begin func()
+		a.process, begin = a.processFor(e)
+		return begin
 	case session.End:
 		return p.end
 	case session.Kill:

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -27,6 +29,9 @@ func (p *process) run() session.Exited {
 	var release func()
 	err := p.slot.await(p.ctx)
 	if err == nil {
+		err = p.prepare()
+	}
+	if err == nil {
 		release, err = system.starts.acquire(p.ctx, p.tenant.Store.Name)
 	}
 	if err == nil {
@@ -34,11 +39,11 @@ func (p *process) run() session.Exited {
 		err = p.spawn()
 	}
 	if err != nil {
-		return session.Exited{Status: "not started", Fault: agent.FaultOf(errors.Join(err, p.home.ForgetConfig()))}
+		return session.Exited{Status: "not started", Fault: agent.FaultOf(errors.Join(err, p.forgetConfig()))}
 	}
 	p.connect()
 	system.work.run(func() {
-		err := p.handshake()
+		err := p.handshake(release)
 		release()
 		shaken <- err
 		if errors.Is(err, agent.ErrCrashed) {
@@ -74,7 +79,7 @@ func (p *process) watch(shaken <-chan error) session.Exited {
 
 	exited := session.Exited{Status: exit.Status, Stderr: exit.Tail, Fault: agent.FaultOf(<-shaken)}
 	if exited.Fault != nil {
-		_ = p.home.ForgetConfig() // the next start clears it too
+		_ = p.forgetConfig() // the next start clears it too
 		if exited.Fault.Code == agent.ErrCrashed {
 			exited.Fault = p.client.StartFailure(exit.Status, exit.Tail)
 		}
@@ -86,9 +91,6 @@ func (p *process) watch(shaken <-chan error) session.Exited {
 }
 
 func (p *process) spawn() error {
-	if p.refusal != nil {
-		return p.refusal
-	}
 	spec := p.launch.Spec
 	cli, ok := p.tenant.Settings().Profiles[spec.Profile]
 	if !ok {
@@ -102,7 +104,7 @@ func (p *process) spawn() error {
 		}
 		spec.MCPServers, note = append(slices.Clip(spec.MCPServers), server), codec.MustMarshal(server)
 	}
-	command, err := p.home.Prepare(autohand.Launch{CLI: cli, Spec: spec, Shims: p.tenant.system.shims()})
+	command, err := p.home.Prepare(autohand.Launch{CLI: cli, Spec: spec, Shims: p.tenant.system.shims(), Beside: p.beside})
 	if err != nil {
 		return err
 	}
@@ -110,12 +112,17 @@ func (p *process) spawn() error {
 	if err := p.home.CheckTrust(spec); err != nil {
 		return err
 	}
-	tree := supervisor.Command{Path: command.Path, Args: command.Args, Env: command.Env, Dir: command.Dir, Mark: p.mark}
+	tree := supervisor.Command{Path: command.Path, Args: command.Args, Env: command.Env, Dir: command.Dir, Mark: p.tenant.Mark(p.dir)}
 	if grace := p.tenant.system.config.KeepFor; grace > 0 {
-		tree.Keep = &supervisor.Keep{Dir: p.tenant.keeperDir(p.session, p.launch.Generation), Grace: grace, Note: note}
+		// The folder gets its session's name in the handshake.
+		p.keptIn = filepath.Join(p.tenant.system.keepers(), NewFolder())
+		tree.Keep = &supervisor.Keep{Dir: p.keptIn, Grace: grace, Note: note}
 	}
 	if err := p.tenant.enclose(&tree, reach{cli, spec, p.folder, p.home.Dir, command.Needs}); err != nil {
 		return err
+	}
+	if tree.Confinement != nil && p.beside != "" {
+		tree.Confinement.Write = append(tree.Confinement.Write, p.beside)
 	}
 	p.child, err = supervisor.Start(tree)
 	if errors.Is(err, supervisor.ErrExec) {
@@ -124,28 +131,63 @@ func (p *process) spawn() error {
 	return err
 }
 
-// handshake waits for the CLI, and gives it the session's conversation.
-func (p *process) handshake() error {
+func (p *process) forgetConfig() error {
+	if p.beside != "" {
+		return autohand.Home{Dir: p.beside}.ForgetConfig()
+	}
+	return p.home.ForgetConfig()
+}
+
+func (p *process) patiently() (context.Context, context.CancelFunc) {
 	timeout := p.tenant.system.config.StartTimeout
-	ctx, cancel := context.WithTimeoutCause(p.ctx, timeout, agent.Errorf(agent.ErrStalled, "the CLI was not ready within %s", timeout))
+	return context.WithTimeoutCause(p.ctx, timeout, agent.Errorf(agent.ErrStalled, "the CLI was not ready within %s", timeout))
+}
+
+// handshake waits for the CLI, and then for a session to give it a conversation.
+func (p *process) handshake(started func()) error {
+	ctx, cancel := p.patiently()
 	defer cancel()
-	if err := p.client.Ready(ctx); err != nil {
+	if err := cmp.Or(p.client.Ready(ctx), p.forgetConfig()); err != nil {
 		return err
 	}
-	if err := p.home.ForgetConfig(); err != nil {
-		return err
+	started()
+	p.greeted.Store(true)
+	close(p.up)
+	select {
+	case launch := <-p.assigned:
+		return p.takeUp(launch)
+	case <-p.client.Done():
+		return agent.Errorf(agent.ErrCrashed, "the CLI exited before it was given a conversation")
 	}
-	ready := session.Ready{PID: p.child.PID, SavedID: p.launch.SavedID}
-	var err error
-	if ready.SavedID == "" {
-		ready.SavedID, err = p.home.FreshSavedID()
-	} else {
-		err = p.attach(ctx, &ready)
+}
+
+func (p *process) takeUp(launch session.Launch) (err error) {
+	ctx, cancel := p.patiently()
+	defer cancel()
+	if p.keptIn != "" {
+		dir := p.tenant.keeperDir(p.session, launch.Generation)
+		if err := os.Rename(p.keptIn, dir); err != nil {
+			return err
+		}
+		p.keptIn = dir
+	}
+	// What was put in a spare's folders since its start is loaded by an attach.
+	reload := p.launch.Generation == 0 && p.home.HasMoreToLoad(launch.Spec.Workspace)
+	if p.launch.Generation == 0 {
+		if err := cmp.Or(p.home.CheckTrust(p.launch.Spec), p.home.ClearLock()); err != nil {
+			return err
+		}
+	}
+	ready := session.Ready{PID: p.child.PID, SavedID: launch.SavedID}
+	if ready.SavedID != "" {
+		err = p.attach(ctx, launch, &ready)
+	} else if ready.SavedID, err = p.home.FreshSavedID(); err == nil && reload {
+		_, err = p.client.Attach(ctx, ready.SavedID, 0)
 	}
 	if err := cmp.Or(err, p.home.DropEmpty(ready.SavedID)); err != nil { // also after a failure, or they pile up
 		return err
 	}
-	if err := p.client.Configure(ctx, p.launch.Spec, true); err != nil {
+	if err := p.client.Configure(ctx, launch.Spec, true); err != nil {
 		return err
 	}
 	p.mu.Lock()
@@ -155,8 +197,7 @@ func (p *process) handshake() error {
 	return nil
 }
 
-func (p *process) attach(ctx context.Context, ready *session.Ready) error {
-	launch := p.launch
+func (p *process) attach(ctx context.Context, launch session.Launch, ready *session.Ready) error {
 	repaired, err := p.home.Repair(launch.SavedID)
 	if err != nil {
 		return err

@@ -69,14 +69,29 @@ func (l *liveTable) admit(t *Tenant) error {
 	return nil
 }
 
-// request joins the queue. The slot must be released.
-func (l *liveTable) request(p *process) *liveSlot {
+// requestSpare gives a place that nobody wants, and is the first to be taken back.
+func (l *liveTable) requestSpare(p *process) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	slot, account := &liveSlot{process: p, granted: make(chan struct{})}, l.account(p.tenant)
-	account.waiting = append(account.waiting, slot)
+	account := l.account(p.tenant)
+	if l.count >= l.limit || account.count >= l.share(p.tenant) {
+		return false
+	}
+	p.slot = &liveSlot{process: p, granted: make(chan struct{})}
+	l.admitSlot(account, p.slot)
+	l.mark(p.slot, true, false)
+	l.idle.MoveToFront(p.slot.idle)
+	return true
+}
+
+// request gives the process a slot in the queue, which must be released.
+func (l *liveTable) request(p *process) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	account := l.account(p.tenant)
+	p.slot = &liveSlot{process: p, granted: make(chan struct{})}
+	account.waiting = append(account.waiting, p.slot)
 	l.schedule()
-	return slot
 }
 
 // grant gives a place at once, to a process that is alive already.
@@ -195,6 +210,7 @@ func (l *liveTable) evict(tenant *Tenant) {
 	for element := l.idle.Front(); element != nil; element = element.Next() {
 		if slot := element.Value.(*liveSlot); tenant == nil || slot.process.tenant == tenant {
 			l.mark(slot, false, true)
+			slot.process.dropIfSpare()
 			slot.process.send(delivery{input: session.Evict{}})
 			return
 		}

@@ -2,7 +2,9 @@ package actors
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,24 +19,41 @@ import (
 
 // process is one launch of a session's CLI. Its methods do not block.
 type process struct {
-	tenant   *Tenant
-	session  string
+	tenant *Tenant
+	// launch is what it is started for. A spare's has only a Spec, and assigned
+	// later gives the launch that it serves.
 	launch   session.Launch
-	folder   string
-	home     autohand.Home
-	slot     *liveSlot
-	standing standing // as the actor last reported it
-	mark     string
-	send     func(delivery)
-	credit   *semaphore.Weighted
+	assigned chan session.Launch
+	// dir is the name of folder, the session's.
+	dir, folder string
+	home        autohand.Home
+	prepare     func() error
+	slot        *liveSlot
+	credit      *semaphore.Weighted
+	ctx         context.Context
+	kill        context.CancelFunc
+	started     atomic.Bool
+	written     atomic.Uint64 // the number of the last command that has left the host
+	offset      int64         // up to which its keeper has been told that the output is committed
+	keptIn      string
+	done        chan struct{}
 
-	ctx     context.Context
-	kill    context.CancelFunc
-	refusal error         // why it may not start
-	written atomic.Uint64 // the number of the last command that has left the host
-	offset  int64         // up to which its keeper has been told that the output is committed
-	started atomic.Bool
-	done    chan struct{}
+	// These are the actor's.
+	standing   standing
+	hasStandby bool
+
+	// These are a spare's. Up is closed once greeted is set, and done once failure is.
+	shape   [sha256.Size]byte
+	profile string
+	beside  string // a standby's own folder for its config
+	greeted atomic.Bool
+	up      chan struct{}
+	failure error
+
+	ownerMu sync.Mutex
+	session string
+	mailbox func(delivery)
+	backlog []delivery
 
 	// These are set before connected is closed.
 	connected chan struct{}
@@ -48,14 +67,14 @@ type process struct {
 	exited  bool
 }
 
-func (a *sessionActor) newProcess(launch session.Launch) *process {
+func (t *Tenant) newProcess(dir string, launch session.Launch) *process {
 	p := &process{
-		tenant: a.tenant, session: a.id, launch: launch, folder: a.folder(), home: a.home(), mark: a.tenant.Mark(a.state.Dir),
-		send: a.mailbox(), credit: semaphore.NewWeighted(sessionCredit), done: make(chan struct{}), connected: make(chan struct{}),
+		tenant: t, launch: launch, assigned: make(chan session.Launch, 1), dir: dir, folder: t.Folder(dir), home: HomeIn(t.Folder(dir)),
+		credit: semaphore.NewWeighted(sessionCredit), done: make(chan struct{}), connected: make(chan struct{}), up: make(chan struct{}),
 	}
-	p.launch.Spec, _ = a.tenant.Settings().Clamp(launch.Spec)
-	p.refusal, p.slot = a.claimFolder(), a.tenant.system.live.request(p)
-	p.ctx, p.kill = context.WithCancel(a.tenant.system.ctx)
+	p.prepare = func() error { return nil }
+	p.launch.Spec, _ = t.Settings().Clamp(launch.Spec)
+	p.ctx, p.kill = context.WithCancel(t.system.ctx)
 	return p
 }
 
@@ -68,22 +87,32 @@ func (p *process) start() {
 		if fault := exited.Fault; fault != nil {
 			// It may quote the CLI's stderr, and the session's record is not masked.
 			exited.Fault = &agent.Fault{Code: fault.Code, Message: p.tenant.Secrets().Text(fault.Message)}
+			p.failure = exited.Fault
+		}
+		if p.disown() {
+			p.tenant.forget(p)
+			p.release()
+			return
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.exited = true
 		// Until the exit is on record, the next host must be able to learn of it.
-		release := sync.OnceFunc(func() {
-			p.tenant.system.work.run(func() {
-				defer close(p.done)
-				if p.child != nil {
-					p.child.Release()
-				}
-			})
-		})
+		release := sync.OnceFunc(func() { p.tenant.system.work.run(p.release) })
 		stop := context.AfterFunc(p.tenant.system.ctx, release)
 		p.send(delivery{input: exited, done: func(error) { stop(); release() }})
 	})
+}
+
+func (p *process) release() {
+	defer close(p.done)
+	if p.child != nil {
+		p.child.Release()
+	}
+	if p.tenant.system.leaving.Load() {
+		return // it may be running on
+	}
+	_ = errors.Join(os.RemoveAll(p.keptIn), os.RemoveAll(p.beside)) // they hold nothing that is needed
 }
 
 // abandon ends the process, and gives up its place.

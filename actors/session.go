@@ -39,6 +39,7 @@ type sessionActor struct {
 	busy    int // jobs that will answer with an input
 
 	process  *process
+	standby  *process
 	env      sessionEnv
 	inFlight atomic.Int32            // commits
 	newKeys  map[string]store.KeyUse // idempotency keys that may not be committed yet
@@ -223,6 +224,7 @@ func (a *sessionActor) apply(input session.Input, done func(error)) {
 	a.report(result.Change.Events)
 	a.commit(result, done)
 	a.account(input)
+	a.tendStandby()
 	if at := a.state.Deadline(&a.env); !at.IsZero() && (a.timerAt.IsZero() || at.Before(a.timerAt)) {
 		a.setTimer(at) // a deadline that moves later is left to the next tick
 	}

@@ -40,6 +40,7 @@ type Config struct {
 	KeepFor        time.Duration
 	// Fence is the file whose lease all trees run under, if there is one.
 	Fence       string
+	WarmPool    int
 	MaxLive     int
 	IdleTimeout time.Duration
 	// Confinement is added to what each tree needs. It is nil if trees are not confined.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -35,8 +36,11 @@ type Tenant struct {
 	pid      *actor.PID
 	credit   *semaphore.Weighted
 	settings atomic.Pointer[Settings]
-	today    dayTokens
-	queued   atomic.Int64 // prompts, in its sessions that have an actor
+	spares   spares
+	// sparing ends when the tenant begins to shut down.
+	sparing context.Context
+	today   dayTokens
+	queued  atomic.Int64 // prompts, in its sessions that have an actor
 	// ctx ends with the system, or when the tenant is deleted.
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -59,7 +63,14 @@ func (s *System) Tenant(name string, settings Settings) (*Tenant, error) {
 		t = &Tenant{Store: s.store.Tenant(name), system: s, credit: semaphore.NewWeighted(tenantCredit)}
 		t.learnSecrets(s.config.Secrets)
 		t.ctx, t.cancel = context.WithCancel(s.ctx)
+		var stopSparing context.CancelFunc
+		t.sparing, stopSparing = context.WithCancel(t.ctx)
+		unclaimed, _ := os.ReadDir(t.unclaimed(""))
+		for _, folder := range unclaimed {
+			t.removeUnclaimed(folder.Name())
+		}
 		t.shutDown = sync.OnceValue(func() <-chan struct{} {
+			stopSparing()
 			settled := make(chan struct{})
 			s.actors.Root.Send(t.pid, shutDown{settled})
 			return settled

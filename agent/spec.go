@@ -111,6 +111,9 @@ type Recovery struct {
 	MaxContinues int `json:"max_continues,omitzero"`
 	// FailInterrupted fails an interrupted turn instead.
 	FailInterrupted bool `json:"fail_interrupted,omitzero"`
+	// Standby keeps a second CLI started, which takes over after a crash.
+	Standby bool `json:"standby,omitzero"`
+
 	// StallTimeout bounds the time that a turn makes no progress, such as one
 	// model call or one tool. The default is 30 minutes.
 	StallTimeout time.Duration `json:"stall_timeout,omitzero"`

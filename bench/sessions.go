@@ -14,7 +14,7 @@ import (
 // liveSessions holds many simulated CLIs at once, each of which has had a turn.
 func liveSessions(b *bench) {
 	count := b.size(1000, 100)
-	rt := b.open(runtime.Config{})
+	rt := b.open(runtime.Config{MaxLive: count})
 	defer rt.Close()
 	sessions := b.start(rt.Tenant, count, agent.Spec{})
 	together(count, func(i int) { must(b.prompt(sessions[i]).Wait(b.ctx)) })

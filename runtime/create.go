@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -98,18 +97,6 @@ func (t *Tenant) reserve() (release func(), err error) {
 	}, nil
 }
 
-// withinRoot runs the host's own work on a workspace. For a tenant with a root
-// it is confined, since that tenant's repositories could point anywhere.
-func (t *Tenant) withinRoot(work func() error) error {
-	if t.Root() == "" {
-		return work()
-	}
-	if err := os.MkdirAll(t.actors.Dir(), 0o700); err != nil {
-		return err
-	}
-	return t.actors.Confined([]string{t.Root(), t.actors.Dir()}, work)
-}
-
 // create makes a session from a checked spec, as a fork if it has a parent.
 func (t *Tenant) create(ctx context.Context, spec agent.Spec, parent *actors.View) (*Session, error) {
 	if err := t.actors.Err(); err != nil {
@@ -120,8 +107,12 @@ func (t *Tenant) create(ctx context.Context, spec agent.Spec, parent *actors.Vie
 		return nil, err
 	}
 	defer release()
+	folder, warm := actors.NewFolder(), false
+	if parent == nil {
+		folder, warm = t.actors.TakeFolder(spec)
+	}
 	state := &session.State{
-		Dir:  actors.NewFolder(),
+		Dir:  folder,
 		Info: agent.SessionInfo{ID: actors.NewID("ses_"), Tenant: t.store.Name, Spec: spec, Workspace: spec.Workspace},
 	}
 	made, id := workspace.Made{Folder: t.actors.Folder(state.Dir)}, state.Info.ID
@@ -129,7 +120,7 @@ func (t *Tenant) create(ctx context.Context, spec agent.Spec, parent *actors.Vie
 	if spec.Key != "" {
 		create.Digest = digest(spec)
 	}
-	err = t.furnish(ctx, state, made, parent)
+	err = t.furnish(ctx, state, made, warm, parent)
 	if parent != nil {
 		create.YoloUntil = parent.Info.YoloUntil
 	}
@@ -137,21 +128,41 @@ func (t *Tenant) create(ctx context.Context, spec agent.Spec, parent *actors.Vie
 		err = t.actors.Create(state, create)
 	}
 	if err != nil {
+		t.actors.DropSpare(folder)
 		return nil, errors.Join(err, made.Remove(context.WithoutCancel(ctx)))
+	}
+	if parent == nil {
+		t.actors.Warm(spec)
 	}
 	return &Session{tenant: t, id: id}, nil
 }
 
+// Warm fills the pool of started CLIs for sessions like the spec, and waits until
+// they are ready. Making a session fills it too. It does nothing without
+// Config.WarmPool, or for a session that works in place.
+func (t *Tenant) Warm(ctx context.Context, spec agent.Spec) error {
+	spec, err := t.check(ctx, spec)
+	if err != nil {
+		return err
+	}
+	return t.actors.Warm(spec)(ctx)
+}
+
 // furnish fills a new session's folder.
-func (t *Tenant) furnish(ctx context.Context, state *session.State, made workspace.Made, parent *actors.View) (err error) {
+func (t *Tenant) furnish(ctx context.Context, state *session.State, made workspace.Made, warm bool, parent *actors.View) (err error) {
 	info, home := &state.Info, actors.HomeIn(made.Folder)
 	if info.Spec.OwnsWorkspace() {
 		var origin workspace.Origin
-		err = t.withinRoot(func() (err error) {
+		err = t.actors.WithinRoot(func() (err error) {
 			if parent != nil && parent.Spec.OwnsWorkspace() {
 				origin, err = made.CopyOf(ctx, workspace.Made{Folder: parent.Folder})
-			} else {
-				origin, err = made.Make(ctx, info.Spec)
+				return err
+			}
+			if !warm {
+				_, err = made.Prepare(ctx, info.Spec)
+			}
+			if err == nil {
+				origin, err = made.Fill(ctx, info.Spec)
 			}
 			return err
 		})

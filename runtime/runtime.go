@@ -59,6 +59,10 @@ type Config struct {
 	KeepFor time.Duration
 	// Fenced means that agents run only under a lease; see ExtendFence.
 	Fenced bool
+	// WarmPool is how many started CLIs each tenant keeps for each profile, so that
+	// a session in a workspace that Drover makes need not wait for one. They count
+	// towards MaxLive, and give way to sessions.
+	WarmPool int
 	// IdleTimeout is how long a CLI is kept with nothing to do. The default is 15 minutes.
 	IdleTimeout time.Duration
 	// Logger gets starts, crashes and outcomes, never prompts or output. The
@@ -176,7 +180,7 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 		Dir: config.Dir, Log: config.Logger, StartSlots: config.StartSlots, StartTimeout: config.StartTimeout,
 		HoldTimeout: config.HoldTimeout, Deciders: config.Deciders, DeciderTimeout: config.DeciderTimeout, Secrets: config.Secrets,
 		StopConditions: config.StopConditions, Invoker: config.Invoker, Tools: tools,
-		KeepFor: config.KeepFor, Fence: fence, MaxLive: config.MaxLive, IdleTimeout: config.IdleTimeout, Confinement: confinement,
+		KeepFor: config.KeepFor, Fence: fence, WarmPool: config.WarmPool, MaxLive: config.MaxLive, IdleTimeout: config.IdleTimeout, Confinement: confinement,
 	})
 	if err != nil {
 		return nil, err
@@ -202,7 +206,7 @@ func (c *Config) complete() (err error) {
 	switch {
 	case c.Dir == "":
 		return agent.Errorf(agent.ErrInvalid, "Config.Dir is required")
-	case min(c.StartSlots, c.MaxLive) < 0 || min(c.KeepFor, c.IdleTimeout, c.StartTimeout, c.HoldTimeout, c.DeciderTimeout) < 0:
+	case min(c.StartSlots, c.MaxLive, c.WarmPool) < 0 || min(c.KeepFor, c.IdleTimeout, c.StartTimeout, c.HoldTimeout, c.DeciderTimeout) < 0:
 		return agent.Errorf(agent.ErrInvalid, "Config has a negative limit")
 	case c.HoldTimeout > maxHold:
 		return agent.Errorf(agent.ErrInvalid, "Config.HoldTimeout cannot exceed %s", maxHold)

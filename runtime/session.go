@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"strings"
 
 	"github.com/drover-runtime/drover/agent"
@@ -115,13 +116,25 @@ func isReady(info agent.SessionInfo) (bool, error) {
 // Hibernate ends the process of a session that is idle or waits for a decision,
 // and returns once the process is gone. A working session gives ErrConflict.
 func (s *Session) Hibernate(ctx context.Context) error {
-	return s.doUntil(ctx, session.Hibernate{}, hasSettled)
+	return s.settle(ctx, session.Hibernate{})
 }
 
 // Stop aborts all turns, and returns once the session's processes are gone.
-func (s *Session) Stop(ctx context.Context) error { return s.doUntil(ctx, session.Stop{}, hasSettled) }
+func (s *Session) Stop(ctx context.Context) error { return s.settle(ctx, session.Stop{}) }
 
-func hasSettled(info agent.SessionInfo) (bool, error) { return info.State != agent.StateStopping, nil }
+// settle gives an input that ends the session's process, and waits for that and
+// for any spare that it has.
+func (s *Session) settle(ctx context.Context, input session.Input) error {
+	err := s.doUntil(ctx, input, func(info agent.SessionInfo) (bool, error) { return info.State != agent.StateStopping, nil })
+	if err != nil {
+		return err
+	}
+	view, err := s.view(ctx)
+	if err == nil && view.Info.State.Dormant() {
+		s.tenant.actors.DropSpare(filepath.Base(view.Folder))
+	}
+	return err
+}
 
 // Delete stops the session and removes its conversations, journal and approvals,
 // and a workspace that Drover made. Its audit records stay, and so does a branch

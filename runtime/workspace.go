@@ -32,7 +32,7 @@ func (w Workspace) DiffAt(ctx context.Context, checkpoint string) (agent.Diff, e
 		return agent.Diff{}, err
 	}
 	var diff agent.Diff
-	err = w.session.tenant.withinRoot(func() (err error) { diff, err = made.Diff(ctx, checkpoint); return err })
+	err = w.session.tenant.actors.WithinRoot(func() (err error) { diff, err = made.Diff(ctx, checkpoint); return err })
 	diff.Patch = w.session.tenant.actors.Secrets().Text(diff.Patch)
 	return diff, err
 }

@@ -109,6 +109,9 @@ type Launch struct {
 	Spec agent.Spec
 	// Shims is a folder that WriteShims has filled.
 	Shims string
+	// Beside, if set, is a new folder for the config of a CLI that starts while
+	// another runs in the home, whose agent must not get at it.
+	Beside string
 }
 
 // Command is how to run the CLI.
@@ -123,7 +126,7 @@ type Command struct {
 }
 
 // Prepare readies the home for a start and returns the command. No CLI may be
-// running in the home. Call ForgetConfig once the CLI is ready, or has failed.
+// running in the home, unless this one is Beside it. Call ForgetConfig once the CLI is ready, or has failed.
 func (h Home) Prepare(launch Launch) (Command, error) {
 	cli, spec := launch.CLI, launch.Spec
 	if err := Check(cli); err != nil {
@@ -153,26 +156,33 @@ func (h Home) Prepare(launch Launch) (Command, error) {
 	for _, dir := range spec.AddDirs {
 		args = append(args, "--add-dir", dir)
 	}
+	own := Home{cmp.Or(launch.Beside, h.Dir)}
 	files := map[string][]byte{stateDir + "/config.json": configJSON}
 	// As files, because the CLI takes an inline prompt that looks like a path for one.
 	for _, prompt := range [][2]string{{"system-prompt-file", spec.SystemPrompt}, {"append-system-prompt-file", spec.AppendSystemPrompt}} {
 		if flag, text := prompt[0], prompt[1]; text != "" {
 			name := runDir + "/" + flag + ".md"
 			files[name] = []byte(text)
-			args = append(args, "--"+flag, h.path(name))
+			args = append(args, "--"+flag, own.path(name))
 		}
 	}
-	if err := h.reset(files); err != nil {
+	if err := own.reset(files); err != nil {
 		return Command{}, err
 	}
 
 	env := Environment(cli)
 	env["HOME"], env["AUTOHAND_HOME"], env["TMPDIR"] = h.path(userDir), h.path(stateDir), h.path(tempDir)
+	if own != h {
+		env["AUTOHAND_CONFIG"] = own.path(stateDir + "/config.json")
+		if err := h.with(func(root *os.Root) error { return removeAll(root, plantable) }); err != nil {
+			return Command{}, err
+		}
+	}
 	if !spec.Policy.AllowSetup {
 		env["PATH"] = launch.Shims + ":" + env["PATH"]
 	}
 	// The CLI loads .env and bunfig.toml from where it starts, so that is an empty folder.
-	return Command{Path: path, Args: args, Env: Environ(env), Dir: h.path(runDir), Secrets: secretsOf(cli, config), Needs: needs(path, env, config)}, nil
+	return Command{Path: path, Args: args, Env: Environ(env), Dir: own.path(runDir), Secrets: secretsOf(cli, config), Needs: needs(path, env, config)}, nil
 }
 
 func needs(program string, env map[string]string, config object) []string {

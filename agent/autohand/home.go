@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -18,6 +19,7 @@ const (
 	userDir     = "home"
 	stateDir    = userDir + "/.autohand"
 	sessionsDir = stateDir + "/sessions"
+	indexLock   = sessionsDir + "/index.json.lock"
 	activeDir   = stateDir + "/active-agents"
 	runDir      = "run"
 	tempDir     = "tmp"
@@ -40,6 +42,34 @@ func (h Home) with(use func(*os.Root) error) error {
 	return use(root)
 }
 
+// plantable are where an agent could leave something for the next start to run.
+var plantable = []string{stateDir + "/extensions", stateDir + "/tools", stateDir + "/.env", userDir + "/.bunfig.toml"}
+
+func removeAll(root *os.Root, names []string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, root.RemoveAll(name))
+	}
+	return err
+}
+
+// ClearLock removes the lock that a killed CLI may have left.
+func (h Home) ClearLock() error {
+	return h.with(func(root *os.Root) error { return root.RemoveAll(indexLock) })
+}
+
+// HasProjectSettings reports whether a folder has anything of the CLI's own.
+func HasProjectSettings(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, ".autohand"))
+	return err == nil
+}
+
+// HasMoreToLoad reports whether there are skills in the home or files in the
+// workspace, which a CLI that was started before them takes in at an attach.
+func (h Home) HasMoreToLoad(workspace string) bool {
+	files := slices.DeleteFunc(entries(os.OpenFile, workspace), func(name string) bool { return name == ".autohand" })
+	return len(files)+len(entries(os.OpenFile, h.path(stateDir+"/skills"))) > 0
+}
+
 // reset clears what a dead CLI left behind, and what the agent may have planted
 // to run at the next start. Then it writes the given files.
 func (h Home) reset(files map[string][]byte) error {
@@ -47,17 +77,11 @@ func (h Home) reset(files map[string][]byte) error {
 		return fmt.Errorf("make the session's home: %w", err)
 	}
 	err := h.with(func(root *os.Root) error {
-		var errs []error
-		stale := []string{
-			runDir, activeDir, sessionsDir + "/index.json.lock", sessionsDir + "/index.json",
-			stateDir + "/extensions", stateDir + "/tools", stateDir + "/.env", userDir + "/.bunfig.toml",
-		}
+		stale := append([]string{runDir, activeDir, indexLock, sessionsDir + "/index.json"}, plantable...)
 		for _, name := range configNames {
 			stale = append(stale, stateDir+"/"+name)
 		}
-		for _, name := range stale {
-			errs = append(errs, root.RemoveAll(name))
-		}
+		errs := []error{removeAll(root, stale)}
 		for _, dir := range []string{runDir, tempDir, stateDir} {
 			errs = append(errs, root.MkdirAll(dir, 0o700))
 		}

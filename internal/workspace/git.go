@@ -74,5 +74,5 @@ var (
 func lockRepository(dir string) (unlock func()) {
 	lock := &repositoryLocks[maphash.String(lockSeed, dir)%uint64(len(repositoryLocks))]
 	lock.Lock()
-	return sync.OnceFunc(lock.Unlock)
+	return lock.Unlock
 }

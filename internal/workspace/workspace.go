@@ -94,32 +94,56 @@ func (m Made) Rebase(ctx context.Context) error {
 	return m.record(origin)
 }
 
-// Make fills the workspace as the spec says. After an error, call Remove.
-func (m Made) Make(ctx context.Context, spec agent.Spec) (origin Origin, err error) {
-	if err := os.MkdirAll(m.Root(), 0o700); err != nil || spec.Workspace == "" {
-		return origin, err
+func cannotMake(ctx context.Context, spec agent.Spec, err error) error {
+	if err == nil {
+		return nil
 	}
-	if spec.Isolation == agent.Worktree {
-		origin, err = m.addWorktree(ctx, spec.Workspace, cmp.Or(spec.Revision, "HEAD"))
-	} else if err = copyTree(ctx, spec.Workspace, m.Root()); err == nil {
-		tracked := ""
-		if repo, err := openRepository(spec.Workspace); err == nil {
-			tracked, _ = repo.output(ctx, nil, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard") // none outside a repository
-		}
-		if origin.Base, _, err = m.snapshot(ctx, origin, tracked); err == nil {
-			err = m.record(origin)
-		}
-	}
-	if err != nil {
-		return origin, agent.Errorf(agent.ErrBadWorkspace, "cannot make a %s of %s: %v", spec.Isolation, spec.Workspace, cmp.Or(context.Cause(ctx), err))
-	}
-	return origin, nil
+	return agent.Errorf(agent.ErrBadWorkspace, "cannot make a %s of %s: %v", spec.Isolation, spec.Workspace, cmp.Or(context.Cause(ctx), err))
 }
 
-// addWorktree checks a revision out on a new branch.
+// Prepare makes the workspace with no files yet, so that a CLI can be started
+// and confined in it. After an error, call Remove.
+func (m Made) Prepare(ctx context.Context, spec agent.Spec) (origin Origin, err error) {
+	if spec.Isolation == agent.Worktree {
+		origin, err = m.addWorktree(ctx, spec.Workspace, cmp.Or(spec.Revision, "HEAD"))
+	}
+	return origin, cmp.Or(cannotMake(ctx, spec, err), os.MkdirAll(filepath.Join(m.Root(), origin.Subdir), 0o700))
+}
+
+// Fill gives a prepared workspace its files.
+func (m Made) Fill(ctx context.Context, spec agent.Spec) (origin Origin, err error) {
+	if spec.Workspace == "" {
+		return origin, nil
+	}
+	source, err := openRepository(spec.Workspace)
+	if spec.Isolation == agent.Worktree {
+		if err == nil {
+			origin, err = m.checkOut(ctx, source, cmp.Or(spec.Revision, "HEAD"))
+		}
+		return origin, cannotMake(ctx, spec, err)
+	}
+	tracked := ""
+	if err == nil {
+		tracked, _ = source.output(ctx, nil, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard") // none outside a repository
+	}
+	if err = copyTree(ctx, spec.Workspace, m.Root()); err == nil {
+		origin.Base, _, err = m.snapshot(ctx, origin, tracked)
+	}
+	return origin, cmp.Or(cannotMake(ctx, spec, err), m.record(origin))
+}
+
+func (g git) commitOf(ctx context.Context, revision string) (string, error) {
+	commit, err := g.run(ctx, nil, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
+	if err != nil {
+		return "", fmt.Errorf("it has no commit %.100q", revision)
+	}
+	return commit, nil
+}
+
+// addWorktree makes a worktree with no files, on a new branch.
 func (m Made) addWorktree(ctx context.Context, source, revision string) (origin Origin, err error) {
 	repo, err := openRepository(source)
-	if err != nil {
+	if err := cmp.Or(err, os.MkdirAll(m.Root(), 0o700)); err != nil {
 		return origin, err
 	}
 	facts, err := repo.run(ctx, nil, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-prefix")
@@ -127,10 +151,9 @@ func (m Made) addWorktree(ctx context.Context, source, revision string) (origin 
 		return origin, err
 	}
 	origin.Repository, origin.Subdir, _ = strings.Cut(facts, "\n")
-	if origin.Base, err = repo.run(ctx, nil, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}"); err != nil {
-		return origin, fmt.Errorf("it has no commit %.100q", revision)
+	if origin.Start, err = repo.commitOf(ctx, revision); err != nil {
+		return origin, err
 	}
-	origin.Start = origin.Base
 	name := "drover-" + filepath.Base(m.Folder)
 	origin.Admin = filepath.Join(origin.Repository, "worktrees", name)
 	origin.Branch = "drover/" + filepath.Base(m.Folder) + "/work" // in a folder of its own, which confinement can grant
@@ -139,24 +162,32 @@ func (m Made) addWorktree(ctx context.Context, source, revision string) (origin 
 	}
 	// Git names the worktree after its folder, so the folder has that name at first.
 	first := filepath.Join(m.Folder, name)
-	unlock := lockRepository(origin.Repository)
-	defer unlock()
-	if _, err := repo.run(ctx, nil, "worktree", "add", "--quiet", "--no-checkout", "-b", origin.Branch, first, origin.Base); err != nil {
+	defer lockRepository(origin.Repository)()
+	if _, err := repo.run(ctx, nil, "worktree", "add", "--quiet", "--no-checkout", "-b", origin.Branch, first, origin.Start); err != nil {
 		return origin, err
 	}
-	if err := cmp.Or(os.Rename(first+"/.git", m.Root()+"/.git"), os.Remove(first),
-		os.WriteFile(origin.Admin+"/gitdir", []byte(m.Root()+"/.git\n"), 0o644)); err != nil {
+	return origin, cmp.Or(os.Rename(first+"/.git", m.Root()+"/.git"), os.Remove(first),
+		os.WriteFile(origin.Admin+"/gitdir", []byte(m.Root()+"/.git\n"), 0o644))
+}
+
+func (m Made) checkOut(ctx context.Context, source git, revision string) (Origin, error) {
+	origin, err := m.Origin()
+	if err == nil {
+		origin.Start, err = source.commitOf(ctx, revision)
+	}
+	if err != nil {
 		return origin, err
 	}
-	unlock()
-	repo.dir = m.Root()
-	if _, err := repo.run(ctx, nil, "reset", "--quiet", "--hard"); err != nil {
+	origin.Base = origin.Start
+	if _, err := (git{m.Root(), source.env}).run(ctx, nil, "reset", "--quiet", "--hard", origin.Start); err != nil {
 		return origin, err
 	}
-	if path, err := filepath.EvalSymlinks(filepath.Join(m.Root(), origin.Subdir)); err != nil || path != filepath.Join(m.Root(), origin.Subdir) {
-		return origin, fmt.Errorf("%s is not a folder in %.100q", origin.Subdir, revision)
+	if origin.Subdir != "" {
+		if kind, _ := source.run(ctx, nil, "cat-file", "-t", origin.Start+":"+origin.Subdir); kind != "tree" {
+			err = fmt.Errorf("%s is not a folder in %.100q", origin.Subdir, revision)
+		}
 	}
-	return origin, nil
+	return origin, cmp.Or(m.record(origin), err)
 }
 
 // CopyOf makes the workspace a copy of another that Drover made, with the same
@@ -173,7 +204,10 @@ func (m Made) CopyOf(ctx context.Context, other Made) (Origin, error) {
 	if from.Repository != "" {
 		if origin, err = m.addWorktree(ctx, from.Repository, from.Branch); err == nil {
 			origin.Base, origin.Subdir = from.Base, from.Subdir
-			err = emptyWorktree(m.Root())
+			var repo git
+			if repo, err = openRepository(m.Root()); err == nil {
+				_, err = repo.run(ctx, nil, "read-tree", "HEAD")
+			}
 		}
 	}
 	if _, statErr := os.Stat(other.snapshots()); err == nil && statErr == nil {
@@ -183,16 +217,6 @@ func (m Made) CopyOf(ctx context.Context, other Made) (Origin, error) {
 		return origin, err
 	}
 	return origin, cmp.Or(copyTree(ctx, other.Root(), m.Root()), m.record(origin))
-}
-
-func emptyWorktree(root string) error {
-	entries, err := os.ReadDir(root)
-	for _, entry := range entries {
-		if entry.Name() != ".git" {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(root, entry.Name())))
-		}
-	}
-	return err
 }
 
 // Remove deletes the session's folder. It takes a worktree off its repository's
