@@ -150,15 +150,6 @@ func (p *Process) Committed(offset int64) {
 	}
 }
 
-// Move renames the keeper's folder, before anything else is done with the process.
-func (p *Process) Move(dir string) error {
-	err := os.Rename(p.keptIn, dir)
-	if err == nil {
-		p.keptIn = dir
-	}
-	return err
-}
-
 // Leave lets go of a kept program, which runs on. Wait then returns at once.
 func (p *Process) Leave() {
 	p.kill.Do(func() {

@@ -51,6 +51,11 @@ func keep([]string) int {
 		first = visitor{control: control, in: connection(stdin), out: connection(stdout)}
 		kept, stdin, stdout, err = newRelay(*command.Keep)
 	}
+	if err == nil {
+		// A host that died before the folder was locked has a successor that may have
+		// looked for it already. White space fails to reach it, and is no report.
+		_, err = io.WriteString(control, "\n")
+	}
 	var t *tree
 	if err == nil {
 		t, err = plant(command, stdin, stdout)

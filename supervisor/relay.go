@@ -70,7 +70,7 @@ func newRelay(keep Keep) (r *relay, stdin, stdout *os.File, err error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, nil, nil, err
 	}
-	r.spool = newSpool(file)
+	r.spool = newSpool(file, maxSpool)
 	return r, stdin, stdout, syscall.FcntlFlock(r.lock.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK})
 }
 
@@ -80,6 +80,7 @@ func (r *relay) serve(current visitor, t *tree) {
 	go r.feed()
 	go func() {
 		<-t.ended
+		r.spool.drain()
 		_ = r.out.(*net.UnixConn).CloseRead() // in case something that escaped holds it open
 	}()
 	for {
@@ -190,7 +191,7 @@ func (r *relay) await(pid int) (visitor, bool) {
 
 // greet reads an offset and the token, with the host's two sockets attached.
 func (r *relay) greet(control *net.UnixConn) (h visitor, err error) {
-	_ = control.SetDeadline(time.Now().Add(time.Second))
+	_ = control.SetDeadline(time.Now().Add(keeperPatience))
 	defer control.SetDeadline(time.Time{}) //nolint:errcheck // a closed connection fails its next use
 	hello, rights := make([]byte, 128), make([]byte, syscall.CmsgSpace(2*4))
 	n, rightsLength, _, _, err := control.ReadMsgUnix(hello, rights)

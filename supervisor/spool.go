@@ -14,19 +14,22 @@ const maxSpool = 256 << 20
 // spool is a program's output, numbered by its offsets. The file is not synced:
 // it has to outlive the host, not the machine.
 type spool struct {
-	file *os.File
+	file  *os.File
+	limit int64
 
 	mu        sync.Mutex
 	changed   sync.Cond
 	size      int64
 	committed int64
 	ended     bool
+	// draining lifts the limit once the program is gone, or its output could never end.
+	draining bool
 	// tail is the end of the file, which spares a reader that keeps up a system call.
 	tail []byte
 }
 
-func newSpool(file *os.File) *spool {
-	s := &spool{file: file}
+func newSpool(file *os.File, limit int64) *spool {
+	s := &spool{file: file, limit: limit}
 	s.changed.L = &s.mu
 	return s
 }
@@ -56,12 +59,15 @@ func (s *spool) fill(output io.Reader) {
 			return
 		}
 		s.mu.Lock()
-		for s.size-s.committed > maxSpool {
+		for s.size-s.committed > s.limit && !s.draining {
 			s.changed.Wait()
 		}
 		s.mu.Unlock()
 	}
 }
+
+// drain takes the rest of the output, whatever has been committed.
+func (s *spool) drain() { s.update(func() { s.draining = true }) }
 
 // commit gives back the space of what a host has stored.
 func (s *spool) commit(offset int64) {
