@@ -67,7 +67,7 @@ func (d *driver) enough() bool {
 	if d.soak > 0 {
 		return time.Since(d.began) >= d.soak
 	}
-	return d.clisKilled.Load() >= int64(d.cliKills) && d.keepersKilled.Load() >= int64(d.keeperKills) && d.hostsKilled.Load() >= int64(d.hostKills)
+	return d.nextFailpoint() == "" && d.clisKilled.Load() >= int64(d.cliKills) && d.keepersKilled.Load() >= int64(d.keeperKills) && d.hostsKilled.Load() >= int64(d.hostKills)
 }
 
 // due reports whether another of so many kills would keep pace with those of CLIs.
@@ -119,7 +119,7 @@ func (d *driver) strike(a *account) {
 			if l.keeperStruck = kill(d.root, parentOf(l.pid)); l.keeperStruck {
 				d.keepersKilled.Add(1)
 			}
-		case d.soak > 0 || d.clisKilled.Load() < int64(d.cliKills):
+		case d.soak > 0 || d.nextFailpoint() != "" || d.clisKilled.Load() < int64(d.cliKills):
 			if l.struck = kill(d.root, l.pid); l.struck {
 				d.clisKilled.Add(1)
 			}
@@ -147,7 +147,34 @@ func (d *driver) killHosts(ctx context.Context) error {
 		if err := rest(ctx, moment(random)); err != nil {
 			return err
 		}
-		if err := d.host.start(); err != nil {
+		if err := d.host.start(""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *driver) nextFailpoint() string {
+	if done := int(d.hostsKilled.Load()); done < len(d.failpoints) {
+		return d.failpoints[done]
+	}
+	return ""
+}
+
+// walkFailpoints replaces each host that dies at its failpoint. One that gets past
+// it, as when there was nothing to adopt, makes way for another try.
+func (d *driver) walkFailpoints(ctx context.Context) error {
+	const turnsToReachIt = 20
+	for d.nextFailpoint() != "" {
+		limit := d.turnsFinished.Load() + turnsToReachIt
+		if err := until(ctx, func() bool { return d.host.killed() || d.turnsFinished.Load() > limit }); err != nil {
+			return err
+		}
+		if d.host.killed() {
+			d.hostsKilled.Add(1)
+		}
+		d.host.kill()
+		if err := d.host.start(d.nextFailpoint()); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -59,12 +61,16 @@ func run(ctx context.Context, p plan, root string, progress io.Writer) (found *f
 	if root, err = filepath.EvalSymlinks(root); err != nil {
 		return nil, err
 	}
-	d := &driver{plan: p, root: root, host: &link{root: root, flaw: p.defect}, byID: map[string]*account{}, began: time.Now()}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	d := &driver{plan: p, root: root, host: &link{program: cmp.Or(p.program, self), root: root, flaw: p.defect}, byID: map[string]*account{}, began: time.Now()}
 	if d.witness, err = openWitness(recordPath(root)); err != nil {
 		return nil, err
 	}
 	defer d.witness.file.Close()
-	if err := d.host.start(); err != nil {
+	if err := d.host.start(d.nextFailpoint()); err != nil {
 		return nil, err
 	}
 	found = &findings{}
@@ -85,6 +91,7 @@ func (d *driver) work(ctx context.Context, found *findings, progress io.Writer) 
 	errDone := errors.New("done")
 	d.group, ctx = errgroup.WithContext(ctx)
 	d.group.Go(func() error { return d.watch(ctx, progress) })
+	d.group.Go(func() error { return d.walkFailpoints(ctx) })
 	d.group.Go(func() error {
 		for i := range d.sessions {
 			info, err := call[agent.SessionInfo](ctx, d.host, "Create", fmt.Sprint("session-", i))

@@ -24,7 +24,6 @@ type defect string
 const (
 	dropsPrompts    defect = "drops-prompts"
 	allowsAnything  defect = "allows-anything"
-	keepsNoAgent    defect = "keeps-no-agent"
 	leavesProcesses defect = "leaves-processes"
 )
 
@@ -54,9 +53,6 @@ func serve(root string, flaw defect) error {
 		Confinement: runtime.Confinement{Write: []string{filepath.Dir(recordPath(root))}},
 		KeepFor:     10 * time.Minute, MaxLive: 100_000, IdleTimeout: 24 * time.Hour,
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
-	}
-	if flaw == keepsNoAgent {
-		config.KeepFor = 0
 	}
 	rt, err := runtime.Open(context.Background(), config)
 	if err != nil {

@@ -19,29 +19,34 @@ type hostProcess struct {
 	// doomed is set before the driver ends it, and replaced is closed once it has a successor.
 	doomed   atomic.Bool
 	replaced chan struct{}
+	// exited is closed once exit is set.
+	exited chan struct{}
+	exit   error
 }
 
 // link reaches whichever host is alive.
 type link struct {
-	root    string
-	flaw    defect
-	current atomic.Pointer[hostProcess]
+	program, root string
+	flaw          defect
+	current       atomic.Pointer[hostProcess]
 }
 
-func (l *link) start() error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	command := exec.Command(self, hostArgument, l.root, string(l.flaw))
-	command.Dir, command.Stderr = l.root, os.Stderr
+// start runs the next host, which is to die at a failpoint, if one is given.
+func (l *link) start(failpoint string) error {
+	command := exec.Command(l.program, hostArgument, l.root, string(l.flaw))
+	command.Dir, command.Stderr, command.Env = l.root, os.Stderr, append(os.Environ(), "DROVER_FAILPOINT="+failpoint)
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for the driver
 	in, inErr := command.StdinPipe()
 	out, outErr := command.StdoutPipe()
 	if err := errors.Join(inErr, outErr, command.Start()); err != nil {
 		return err
 	}
-	next := &hostProcess{command: command, client: jsonrpc.NewClient(pipes{out, in}), replaced: make(chan struct{})}
+	next := &hostProcess{command: command, client: jsonrpc.NewClient(pipes{out, in}), replaced: make(chan struct{}), exited: make(chan struct{})}
+	next.doomed.Store(failpoint != "")
+	go func() {
+		defer close(next.exited)
+		next.exit = command.Wait()
+	}()
 	if old := l.current.Swap(next); old != nil {
 		close(old.replaced)
 	}
@@ -52,14 +57,27 @@ func (l *link) kill() {
 	host := l.current.Load()
 	host.doomed.Store(true)
 	_ = host.command.Process.Kill()
-	_ = host.command.Wait() // it reports the kill
+	<-host.exited
 	_ = host.client.Close()
 }
 
 // stop has the host close its runtime and exit.
 func (l *link) stop() error {
 	host := l.current.Load()
-	return errors.Join(host.client.Close(), host.command.Wait())
+	err := host.client.Close()
+	<-host.exited
+	return errors.Join(err, host.exit)
+}
+
+// killed reports whether the host has died by SIGKILL.
+func (l *link) killed() bool {
+	host := l.current.Load()
+	select {
+	case <-host.exited:
+		return host.command.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
+	default:
+		return false
+	}
 }
 
 // call repeats a request until a host answers it, so each must be safe to repeat.

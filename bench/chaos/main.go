@@ -28,6 +28,10 @@ type plan struct {
 	workers int
 	pause   time.Duration
 	defect  defect
+	// program is the host's, by default this one. If it was built with failpoints,
+	// one host after another can be made to die at them, in place of hostKills.
+	program    string
+	failpoints []string
 }
 
 func main() {
