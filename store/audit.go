@@ -1,8 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
@@ -22,15 +24,23 @@ func bySession(session string) []byte { return prefix("s" + session) }
 func byTool(tool string) []byte { return prefix("t" + digest(tool, 8)) }
 
 func (s *steps) putAudit(record agent.AuditRecord, value []byte) {
-	at, session, tool := record.Time, record.Session, record.Tool
+	at, session, tool := record.Time, bySession(record.Session), byTool(record.Tool)
+	// The JSON may be masked, so retention could not find the index's keys from it.
+	value = slices.Concat(value, []byte{'\n'}, session, tool)
 	*s = append(*s, func(t *tenantTx) error {
 		audit, by := t.in(auditBucket), t.in(auditByBucket)
 		audit.FillPercent = 1
 		n, err := audit.NextSequence()
 		key := binary.BigEndian.AppendUint64(timeKey(at), n)
-		return errors.Join(err, audit.Put(key, value),
-			by.Put(append(bySession(session), key...), present), by.Put(append(byTool(tool), key...), present))
+		return errors.Join(err, audit.Put(key, value), by.Put(slices.Concat(session, key), present), by.Put(slices.Concat(tool, key), present))
 	})
+}
+
+// auditIndexKeys returns the keys that a stored record has in the index.
+func auditIndexKeys(key, value []byte) (session, tool []byte) {
+	_, owners, _ := bytes.Cut(value, []byte{'\n'})
+	split := bytes.IndexByte(owners, 0) + 1
+	return slices.Concat(owners[:split], key), slices.Concat(owners[split:], key)
 }
 
 // Audit lists audit records, oldest first.

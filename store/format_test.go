@@ -8,9 +8,11 @@ import (
 	"io"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	bolt "go.etcd.io/bbolt"
 
 	"github.com/drover-runtime/drover/agent"
 )
@@ -21,6 +23,8 @@ func sampleName(format int) string { return fmt.Sprintf("testdata/format%d.db.gz
 
 func saveSample(t *testing.T) {
 	f := newFixture(t)
+	f.commit(f.acme(), filled("trimmed", 2)...)
+	f.trimUntil(time.Now())
 	f.commit(f.acme(), everything("s1", "indexed"), everything("s2", "deleted"))
 	require.NoError(t, f.acme().DeleteSession("s2"))
 	f.commit(f.acme(), everything("s3", "not indexed yet"))
@@ -44,6 +48,14 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 		f.holds(f.acme(), everything("s3", "not indexed yet"))
 		f.holds(f.Tenant("other"), everything("s4", "another tenant's"))
 		assert.Equal(t, 2, must(f.acme().Counts())[agent.StateWaiting])
+		assert.Equal(t, []string{"trimmed2"}, names(f.read(f.acme(), "trimmed", agent.Cursor{})))
+		assert.Empty(t, f.problems())
+		require.NoError(t, f.acme().view(func(b *bolt.Bucket) error {
+			for _, name := range tenantBuckets {
+				assert.True(t, format < Format || b.Bucket(name).Stats().KeyN > 0, "the sample has nothing in %s", name)
+			}
+			return nil
+		}))
 
 		from := must(f.acme().Latest("s1"))
 		f.commit(f.acme(), journal("s1", 6, 2))

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -17,7 +18,10 @@ import (
 
 const maxRecent = 4096
 
-var indexedMark = []byte("indexed") // the last batch that the index on disk covers
+var (
+	indexedMark = []byte("indexed") // the last batch that the index on disk covers
+	bytesMark   = []byte("bytes")   // the size of the batches that it covers
+)
 
 type indexEntry struct{ last, batch uint64 }
 
@@ -38,7 +42,23 @@ func (r *recentIndex) add(entry sessionEntry) {
 	r.through = entry.batch
 }
 
-func indexedThrough(b *bolt.Bucket) uint64 { return toNumber(b.Bucket(marksBucket).Get(indexedMark)) }
+func markOf(b *bolt.Bucket, mark []byte) uint64 { return toNumber(b.Bucket(marksBucket).Get(mark)) }
+
+func indexedThrough(b *bolt.Bucket) uint64 { return markOf(b, indexedMark) }
+
+// logBytes returns the size of all of a tenant's batches.
+func logBytes(b *bolt.Bucket) uint64 {
+	size, c := markOf(b, bytesMark), b.Bucket(logBucket).Cursor()
+	for key, value := c.Seek(number(indexedThrough(b) + 1)); key != nil; key, value = c.Next() {
+		size += uint64(len(value))
+	}
+	return size
+}
+
+// dropBatch removes a batch that the index on disk covers, but not its entry there.
+func (t *tenantTx) dropBatch(key []byte) error {
+	return errors.Join(t.add(bytesMark, -int64(len(t.in(logBucket).Get(key)))), t.in(logBucket).Delete(key))
+}
 
 // scanLog gives the entries of the batches after a given one.
 func scanLog(b *bolt.Bucket, after uint64, each func(sessionEntry)) error {
@@ -101,7 +121,8 @@ func (t *tenantTx) flushIndex() error {
 		}
 	}
 	t.added, t.flushed = nil, true
-	return t.in(marksBucket).Put(indexedMark, number(t.in(logBucket).Sequence()))
+	marks, size := t.in(marksBucket), logBytes(t.Bucket)
+	return errors.Join(marks.Put(bytesMark, number(size)), marks.Put(indexedMark, number(t.in(logBucket).Sequence())))
 }
 
 // publish brings the recent index up to a commit, and wakes its readers.

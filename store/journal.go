@@ -10,7 +10,22 @@ import (
 // readBytes is about how much one read returns. It keeps transactions short.
 const readBytes = 256 << 10
 
-var trimmedMark = []byte("trimmed") // the newest batch that retention has dropped
+var (
+	trimmedMark    = []byte("trimmed")     // the newest batch that retention has dropped
+	trimmedSeqMark = []byte("trimmed_seq") // the last sequence number in that batch
+	dropsMark      = []byte("drops")       // how many batches it has dropped
+)
+
+// streamEpoch is a batch's epoch in the tenant's stream. Retention leaves some
+// batches behind among those that it drops. A reader from the start may step over
+// the gaps between them, but one from before a gap was made may not, so their
+// cursors are good only until the next drop.
+func streamEpoch(b *bolt.Bucket, n uint64, epoch uint32) uint32 {
+	if n < markOf(b, trimmedMark) {
+		return epoch + uint32(markOf(b, dropsMark))
+	}
+	return epoch
+}
 
 func expired(why string) error {
 	return agent.Errorf(agent.ErrCursorExpired, "the cursor has expired: %s; read again from the start", why)
@@ -30,6 +45,7 @@ func (t *Tenant) Seek(session string, from agent.Cursor) (after uint64, err erro
 		}
 		for entry := range index.from(at.Seq) {
 			batch, batchErr := index.batch(entry)
+			sameEpoch := at.Epoch == batch.epoch || at.Epoch == streamEpoch(b, entry.batch, batch.epoch)
 			switch {
 			case batchErr != nil:
 				return batchErr
@@ -37,7 +53,7 @@ func (t *Tenant) Seek(session string, from agent.Cursor) (after uint64, err erro
 				after = batch.first - 1
 			case batch.first > at.Seq+1:
 				err = expired("the events after it were dropped")
-			case at.Seq > 0 && (batch.first > at.Seq || batch.epoch == at.Epoch && entry.batch == at.Batch):
+			case at.Seq > 0 && (batch.first > at.Seq || sameEpoch && entry.batch == at.Batch):
 				after, err = at.Seq, nil
 			}
 			break
@@ -87,7 +103,8 @@ func (t *Tenant) ReadAll(events []agent.Event, from agent.Cursor) ([]agent.Event
 		if at.Batch > log.Sequence() {
 			return nil
 		}
-		if !from.IsZero() && at.Batch < toNumber(b.Bucket(marksBucket).Get(trimmedMark)) {
+		trimmed := markOf(b, trimmedMark)
+		if !from.IsZero() && (at.Batch < trimmed && log.Get(number(at.Batch)) == nil || at.Batch == trimmed && at.Seq < markOf(b, trimmedSeqMark)) {
 			return expired("the events after it were dropped")
 		}
 		checked = true
@@ -96,6 +113,9 @@ func (t *Tenant) ReadAll(events []agent.Event, from agent.Cursor) ([]agent.Event
 			batch, err := decodeBatch(value)
 			if err != nil {
 				return err
+			}
+			if toNumber(key) < trimmed {
+				batch.epoch = streamEpoch(b, toNumber(key), batch.epoch)
 			}
 			after := uint64(0)
 			if toNumber(key) == at.Batch {
@@ -112,7 +132,7 @@ func (t *Tenant) ReadAll(events []agent.Event, from agent.Cursor) ([]agent.Event
 		return nil
 	})
 	if err == nil && !checked {
-		err = expired("it is not from this history")
+		err = expired("it is not from this history, or events after it were dropped")
 	}
 	return events, err
 }
@@ -130,6 +150,9 @@ func (t *Tenant) Latest(session string) (latest agent.Cursor, err error) {
 			return nil
 		}
 		batch, err := index.batch(entry)
+		if session == "" {
+			batch.epoch = streamEpoch(b, entry.batch, batch.epoch)
+		}
 		latest = cursor.At(cursor.Position{Epoch: batch.epoch, Seq: batch.last(), Batch: entry.batch})
 		return err
 	})

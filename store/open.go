@@ -32,7 +32,7 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 	if err := guarded(func() error { return inspect(path) }); err != nil {
 		return nil, explain(path, err)
 	}
-	db, err := openFile(path)
+	db, _, err := openFile(path, forWriting)
 	if err != nil {
 		return nil, explain(path, err)
 	}
@@ -41,6 +41,7 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 		db.Close()
 		return nil, explain(path, err)
 	}
+	removeScratch(dir)
 	// A restored copy may have come with a wider mode.
 	if err := os.Chmod(path, 0o600); err != nil {
 		log.Warn("the store may be readable by other users", "error", err)
@@ -55,23 +56,27 @@ func inspect(path string) error {
 	if info, err := os.Stat(path); err != nil || info.Size() == 0 || info.IsDir() {
 		return nil // opening it tells
 	}
-	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: lockPatience})
+	db, _, err := openFile(path, bolt.Options{ReadOnly: true})
 	if err != nil {
 		return err
 	}
 	defer db.Close()
 	return db.View(func(tx *bolt.Tx) error {
-		if info, err := os.Stat(path); err != nil || info.Size() < tx.Size() {
-			return cmp.Or(err, errors.New("it is cut short"))
-		}
-		if blank(tx) {
-			return nil
+		if err := checkLength(tx); err != nil || blank(tx) {
+			return err
 		}
 		if err := checkFormat(tx); err != nil || toNumber(tx.Bucket(metaBucket).Get(closedKey)) == uint64(tx.ID()) {
 			return err
 		}
 		return walk(tx.Cursor())
 	})
+}
+
+func checkLength(tx *bolt.Tx) error {
+	if info, err := os.Stat(tx.DB().Path()); err != nil || info.Size() < tx.Size() {
+		return cmp.Or(err, errors.New("it is cut short"))
+	}
+	return nil
 }
 
 func walk(c *bolt.Cursor) error {
@@ -89,20 +94,22 @@ func walk(c *bolt.Cursor) error {
 	return nil
 }
 
-func openFile(path string) (db *bolt.DB, err error) {
-	var file *os.File
+var forWriting = bolt.Options{
+	// Address space only. Remapping would make readers and the writer wait for each other.
+	InitialMmapSize: 1 << (30 + 6*(strconv.IntSize/64)),
+	FreelistType:    bolt.FreelistMapType,
+	NoFreelistSync:  true, // written once, by Close
+}
+
+// openFile also returns the file that holds the lock.
+func openFile(path string, options bolt.Options) (db *bolt.DB, file *os.File, err error) {
+	options.Timeout = lockPatience
+	options.OpenFile = func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
+		file, err = os.OpenFile(name, flag, mode)
+		return file, err
+	}
 	err = guarded(func() (err error) {
-		db, err = bolt.Open(path, 0o600, &bolt.Options{
-			Timeout: lockPatience,
-			// Address space only. Remapping would make readers and the writer wait for each other.
-			InitialMmapSize: 1 << (30 + 6*(strconv.IntSize/64)),
-			FreelistType:    bolt.FreelistMapType,
-			NoFreelistSync:  true, // written once, by Close
-			OpenFile: func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
-				file, err = os.OpenFile(name, flag, mode)
-				return file, err
-			},
-		})
+		db, err = bolt.Open(path, 0o600, &options)
 		return err
 	})
 	if errors.Is(err, agent.ErrDamaged) && file != nil {
@@ -110,7 +117,27 @@ func openFile(path string) (db *bolt.DB, err error) {
 		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 		file.Close()
 	}
-	return db, err
+	if err == nil && replaced(file) {
+		db.Close()
+		return openFile(path, options)
+	}
+	return db, file, err
+}
+
+// replaced reports whether a compaction has put another file in this one's place
+// while its lock was waited for. What was written to this one would be lost.
+func replaced(file *os.File) bool {
+	opened, err := file.Stat()
+	named, namedErr := os.Stat(file.Name())
+	return err == nil && namedErr == nil && !os.SameFile(opened, named)
+}
+
+// syncFolder makes the names in a folder survive a power cut, where the file system can.
+func syncFolder(path string) {
+	if dir, err := os.Open(path); err == nil {
+		_ = dir.Sync()
+		dir.Close()
+	}
 }
 
 func blank(tx *bolt.Tx) bool {
@@ -138,11 +165,7 @@ func (s *Store) load() error {
 }
 
 func (s *Store) create() error {
-	// The file's name must survive a power cut too. Not every file system can sync a folder.
-	if dir, err := os.Open(filepath.Dir(s.db.Path())); err == nil {
-		_ = dir.Sync()
-		dir.Close()
-	}
+	syncFolder(filepath.Dir(s.db.Path()))
 	return s.db.Update(func(tx *bolt.Tx) error {
 		meta, err := tx.CreateBucket(metaBucket)
 		if err != nil {

@@ -91,6 +91,8 @@ func TestUnreadableFilesAreRefusedUntouched(t *testing.T) {
 	} {
 		dir := dirHolding(t, test.content)
 		assert.ErrorIs(t, errorOf(Open(dir, quiet)), test.want, name)
+		_, _, err := Compact(t.Context(), dir)
+		assert.ErrorIs(t, err, test.want, name)
 		assert.True(t, bytes.Equal(test.content, must(os.ReadFile(filepath.Join(dir, FileName)))), name)
 	}
 }

@@ -42,6 +42,9 @@ func everything(session, text string) Change {
 	}}
 	c.Audit = []agent.AuditRecord{{Time: noon, Kind: agent.AuditDecision, Tenant: "acme", Session: session, Tool: "shell", Args: args, Action: agent.Deny}}
 	c.Staged = []agent.StagedChange{{ID: "c1", FilePath: "a.go", ChangeType: "modify", ProposedContent: text}}
+	c.Runs = []agent.RunInfo{{ID: "run_1"}}
+	c.Iterations = []agent.Iteration{{Run: "run_1", Number: 1, Actions: []string{"shell"}}}
+	c.Saved = "saved_" + session
 	return c
 }
 
@@ -65,6 +68,10 @@ func (f *fixture) holds(tenant *Tenant, c Change) {
 	assert.Equal(t, c.Audit, auditOf(t, tenant, agent.AuditFilter{Session: id}))
 	assert.Contains(t, auditOf(t, tenant, agent.AuditFilter{Tool: "shell"}), c.Audit[0])
 	assert.Equal(t, c.Staged, must(tenant.Staged(id)))
+	assert.Equal(t, c.Runs, must(tenant.Runs(id, agent.Paging{})).Items)
+	assert.Equal(t, c.Iterations, must(tenant.Iterations(id, "run_1", agent.Paging{})).Items)
+	assert.Equal(t, id, must(tenant.Holder(c.Saved)))
+	assert.NotEmpty(t, must(tenant.Usage(time.Time{})))
 }
 
 // lacks checks that the tenant has nothing of such a change but its audit.
@@ -73,6 +80,7 @@ func (f *fixture) lacks(tenant *Tenant, c Change) {
 	for _, err := range []error{
 		errorOf(tenant.Load(id)), errorOf(tenant.Session(id)), errorOf(tenant.Seek(id, agent.Cursor{})), errorOf(tenant.Turn(id, 2)),
 		errorOf(tenant.Prompt(id, 2)), errorOf(tenant.Key(id, "key")), errorOf(tenant.Approval(c.Approvals[0].ID)), errorOf(tenant.Grant(c.Grants[0].ID)),
+		errorOf(tenant.Run(id, "run_1")), errorOf(tenant.Holder(c.Saved)),
 	} {
 		assert.ErrorIs(f.t, err, agent.ErrNotFound)
 	}

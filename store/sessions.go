@@ -58,6 +58,13 @@ type Record struct {
 	Offset int64
 }
 
+func decodeRecord(value []byte) (record Record, err error) {
+	_, private, _ := bytes.Cut(value, []byte{'\n'})
+	record.Private = bytes.Clone(private)
+	err = decode(value, &record.Info)
+	return record, err
+}
+
 // Load returns a session's record.
 func (t *Tenant) Load(id string) (record Record, err error) {
 	err = t.viewSession(id, func(b *bolt.Bucket, index sessionIndex) error {
@@ -65,8 +72,9 @@ func (t *Tenant) Load(id string) (record Record, err error) {
 		if value == nil {
 			return nil
 		}
-		_, private, _ := bytes.Cut(value, []byte{'\n'})
-		record.Private = bytes.Clone(private)
+		if record, err = decodeRecord(value); err != nil {
+			return err
+		}
 		if newest := index.newest(); newest.batch != 0 {
 			batch, err := index.batch(newest)
 			if err != nil {
@@ -74,7 +82,7 @@ func (t *Tenant) Load(id string) (record Record, err error) {
 			}
 			record.Seq, record.Offset = newest.last, batch.offset
 		}
-		return decode(value, &record.Info)
+		return nil
 	})
 	if err == nil && record.Info.ID == "" {
 		err = errNoSession(id)
@@ -167,7 +175,7 @@ func (t *Tenant) DeleteSession(id string) error {
 		return errors.Join(
 			t.in(keysBucket).Delete(named("", info.Spec.Key)),
 			t.flushIndex(),
-			deletePrefix(t.in(indexBucket), owner, func(_, batch []byte) error { return t.in(logBucket).Delete(batch) }),
+			deletePrefix(t.in(indexBucket), owner, func(_, batch []byte) error { return t.dropBatch(batch) }),
 			deletePrefix(t.in(inboxBucket), owner, func(approval, _ []byte) error {
 				return errors.Join(t.in(approvalsBucket).Delete(approval), t.in(pendingBucket).Delete(approval))
 			}),

@@ -41,7 +41,7 @@ var (
 	pendingBucket    = []byte("pending")    // approval
 	stagedBucket     = []byte("staged")     // session/number → JSON, until the review is over
 	grantsBucket     = []byte("grants")     // grant → JSON
-	auditBucket      = []byte("audit")      // time → JSON
+	auditBucket      = []byte("audit")      // time → JSON, newline, its owners in audit_by
 	auditByBucket    = []byte("audit_by")   // session or tool, /time
 	runsBucket       = []byte("runs")       // session/run → JSON
 	iterationsBucket = []byte("iterations") // session/run/number → JSON
@@ -71,10 +71,7 @@ type Store struct {
 func (s *Store) Close() error {
 	err := s.writer.stop()
 	if err == nil {
-		s.db.NoFreelistSync = false // spares the next Open a scan of the whole file
-		err = guarded(func() error {
-			return s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(closedKey, number(uint64(tx.ID()))) })
-		})
+		err = guarded(func() error { return seal(s.db) })
 	}
 	err = errors.Join(err, s.db.Close())
 	// Last, so that a woken reader finds the store closed.
@@ -82,6 +79,12 @@ func (s *Store) Close() error {
 		tenant.watchers.wakeAll()
 	}
 	return err
+}
+
+// seal spares the next Open a scan of the whole file.
+func seal(db *bolt.DB) error {
+	db.NoFreelistSync = false
+	return db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(closedKey, number(uint64(tx.ID()))) })
 }
 
 // Err returns ErrStorage while commits are failing. They are retried until
@@ -111,6 +114,8 @@ func (s *Store) Tenants() []*Tenant {
 
 // Delete removes all of the tenant's data. Nothing may be submitted meanwhile.
 func (t *Tenant) Delete() error {
+	t.trimming.Lock()
+	defer t.trimming.Unlock()
 	return t.update("", func(tx *tenantTx) error {
 		tx.added, tx.flushed = nil, true
 		return tx.Tx().Bucket(tenantsBucket).DeleteBucket([]byte(t.Name))

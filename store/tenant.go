@@ -22,6 +22,8 @@ type Tenant struct {
 
 	store    *Store
 	watchers watchers
+	// trimming is held from choosing what to drop until it is dropped.
+	trimming sync.Mutex
 
 	// mu guards recent, and is held while a reader opens its transaction, so
 	// that the two agree.
@@ -54,10 +56,8 @@ func (t *Tenant) viewWith(look func(), read func(*bolt.Bucket) error) error {
 	look()
 	tx, err := t.store.db.Begin(false)
 	t.mu.RUnlock()
-	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
-		return agent.ErrClosed
-	} else if err != nil {
-		return err
+	if err != nil {
+		return orClosed(err)
 	}
 	defer tx.Rollback() //nolint:errcheck // cannot fail for an open read transaction
 	return guarded(func() error {
@@ -66,6 +66,13 @@ func (t *Tenant) viewWith(look func(), read func(*bolt.Bucket) error) error {
 		}
 		return nil
 	})
+}
+
+func orClosed(err error) error {
+	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+		return agent.ErrClosed
+	}
+	return err
 }
 
 // guarded turns the panics and memory faults of a damaged file into errors.
