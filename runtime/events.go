@@ -118,7 +118,7 @@ func (t *Turn) Events(ctx context.Context, options ...EventOption) Events {
 	return s.tenant.stream(ctx, s.id, options, func(from agent.Cursor) (source, error) {
 		info, err := t.Info(ctx)
 		after := uint64(0)
-		if err == nil && !from.IsZero() {
+		if err == nil {
 			after, err = s.tenant.store.Seek(s.id, from)
 		}
 		if err == nil && info.Status.Done() && after >= info.LastSeq {

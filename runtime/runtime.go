@@ -65,6 +65,8 @@ type Config struct {
 	WarmPool int
 	// IdleTimeout is how long a CLI is kept with nothing to do. The default is 15 minutes.
 	IdleTimeout time.Duration
+	// Retention says which old events and audit records are dropped. By default none are.
+	Retention Retention
 	// Logger gets starts, crashes and outcomes, never prompts or output. The
 	// default logs nothing.
 	Logger *slog.Logger
@@ -157,7 +159,7 @@ type Runtime struct {
 // Open opens or creates a data directory, and takes up the turns and prompts
 // that were left unfinished in it.
 func Open(ctx context.Context, config Config) (*Runtime, error) {
-	if err := cmp.Or(ctx.Err(), config.complete()); err != nil {
+	if err := cmp.Or(ctx.Err(), config.Retention.validate(), config.complete()); err != nil {
 		return nil, err
 	}
 	_, err := checkProfiles(config.CLI, config.Profiles)
@@ -199,6 +201,7 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 			config.Logger.Error("a tenant's sessions are not taken up", "tenant", stored.Name, "error", err)
 		}
 	}
+	rt.retain()
 	return rt, nil
 }
 
