@@ -93,3 +93,22 @@ func inboxPage(b *bench) {
 	expect(filter.After == "", "the list did not end")
 	measure(fmt.Sprintf("a page of %d approvals, p99", count), pages.percentile(99), "ms").atMost(10).report()
 }
+
+// requestDelivery is timed from the simulator's request to its approval's event.
+func requestDelivery(b *bench) {
+	rt := b.open(runtime.Config{})
+	defer rt.Close()
+	s := must(rt.Start(b.ctx, agent.Spec{}))
+	var waits samples
+	var asked time.Time
+	for event, err := range b.prompt(s, slices.Repeat([]string{"run true"}, b.size(200, 20))...).Events(b.ctx) {
+		switch payload := must(event, err).Payload().(type) {
+		case agent.PermissionRequested:
+			asked = event.Time
+		case agent.ApprovalRequested:
+			waits.add(time.Since(asked))
+			must(rt.Approvals().Decide(b.ctx, payload.Approval.ID, agent.Decision{Action: agent.Deny}))
+		}
+	}
+	measure("an approval request: pipe to subscriber, p50", waits.median(), "ms").atMost(2).report()
+}

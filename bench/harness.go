@@ -20,11 +20,12 @@ import (
 type bench struct {
 	ctx   context.Context
 	quick bool
+	peer  string
 	root  string
 }
 
-func runHere(each benchmark, quick bool, profile string) {
-	b := &bench{ctx: context.Background(), quick: quick, root: must(os.MkdirTemp("", "drover-bench-"))}
+func runHere(each benchmark, b *bench, profile string) {
+	b.ctx, b.root = context.Background(), must(os.MkdirTemp("", "drover-bench-"))
 	defer os.RemoveAll(b.root)
 	if profile != "" {
 		check(pprof.StartCPUProfile(must(os.Create(profile))))

@@ -22,10 +22,21 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"flood", flood},
+	{"paced", paced},
+	{"lone", loneEvent},
+	{"shapes", floodShapes},
+	{"wide", wideFlood},
+	{"journal", journal},
 	{"live", liveSessions},
+	{"adopt", adoption},
 	{"restart", restart},
+	{"warm", warmStarts},
+	{"call", callLatency},
+	{"hibernated", hibernated},
+	{"fairness", fairness},
 	{"policy", policyDecision},
 	{"answer", automaticAnswer},
+	{"request", requestDelivery},
 	{"inbox", inboxPage},
 	{"http", httpBenchmarks},
 	{"trials", harnessTrials},
@@ -35,6 +46,7 @@ func main() {
 	quick := flag.Bool("quick", false, "use small loads, and take under a minute")
 	asJSON := flag.Bool("json", false, "print one JSON object a line")
 	only := flag.String("only", "", "run the benchmarks whose name matches this `pattern`")
+	peer := flag.String("peer", "", "a shell `command` that drives another client through the same loads")
 	child := flag.String("child", "", "run one `benchmark` in this process")
 	profile := flag.String("cpuprofile", "", "with -child, write a CPU profile to this `file`")
 	flag.Parse()
@@ -47,7 +59,7 @@ func main() {
 	for _, each := range benchmarks {
 		switch {
 		case *child == each.name:
-			runHere(each, *quick, *profile)
+			runHere(each, &bench{quick: *quick, peer: *peer}, *profile)
 		case *child == "" && wanted.MatchString(each.name):
 			if !runApart(each, *asJSON) {
 				status = 1
