@@ -56,6 +56,7 @@ func doctorCommand() *cobra.Command {
 		Long: `Check that this machine can run a fleet, and say what to do if not.
 
 It starts the CLI once, as the fleet file sets it up, and sends it no prompt.
+It reads the whole store, also while that is served, and changes nothing in it.
 Exits 1 if a check failed.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -79,18 +80,18 @@ Exits 1 if a check failed.`,
 					failure = errReported
 				}
 			}
-			err = untilSignal(cmd.Context(), func(ctx context.Context) error { return d.examine(ctx, flags.data) })
+			err = untilSignal(cmd.Context(), func(ctx context.Context) error { return d.examine(ctx, flags) })
 			return cmp.Or(err, failure)
 		},
 	}
 	cmd.Flags().StringVar(&cli, "cli", "", "the CLI's name or `PATH` (default: the fleet file's, or autohand)")
 	cmd.Flags().BoolVar(&flags.simulate, "simulate", false, "check the simulator instead of the CLI")
-	cmd.Flags().StringVar(&flags.data, "data", "", "the data `DIR` to check (default: where run keeps its own)")
+	cmd.Flags().StringVar(&flags.data, "data", "", "the data `DIR` to check (default: those of run and serve)")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print one JSON object for each check")
 	return cmd
 }
 
-func (d *doctor) examine(ctx context.Context, data string) (err error) {
+func (d *doctor) examine(ctx context.Context, flags runFlags) (err error) {
 	if d.scratch, err = os.MkdirTemp("", "drover-doctor-"); err != nil {
 		return err
 	}
@@ -105,7 +106,8 @@ func (d *doctor) examine(ctx context.Context, data string) (err error) {
 	} else {
 		d.report(finding{"git", checkOK, version})
 	}
-	d.checkData(data)
+	d.checkData(flags.data)
+	d.checkStore(ctx, flags.data, flags.simulate)
 	limitations := supervisor.Limitations()
 	for _, limitation := range limitations {
 		d.report(finding{"platform", checkWarning, limitation + "; use Linux for unattended runs"})

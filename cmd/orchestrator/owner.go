@@ -45,6 +45,7 @@ type ownerNote struct {
 func (s *service) ownerRoutes(handler *server.Server, quit func()) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", handler)
+	s.upkeepRoutes(mux)
 	mux.HandleFunc("POST /owner/recheck", func(http.ResponseWriter, *http.Request) { handler.Recheck() })
 	mux.HandleFunc("POST /owner/shutdown", func(w http.ResponseWriter, _ *http.Request) {
 		defer quit()

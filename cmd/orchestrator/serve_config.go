@@ -34,6 +34,7 @@ type serveFile struct {
 	MaxLive     int                 `json:"max_live"`
 	IdleTimeout time.Duration       `json:"idle_timeout"`
 	KeepFor     time.Duration       `json:"keep_for"`
+	Retention   runtime.Retention   `json:"retention"`
 
 	// defaultRoot is the --root flag's.
 	defaultRoot string
@@ -57,6 +58,7 @@ type tenantEntry struct {
 
 var serveDialect = yamlfile.Dialect{Homes: []yamlfile.Home{
 	{Where: "at the top of the file", Value: &serveFile{}},
+	{Where: "under retention", Value: &runtime.Retention{}},
 	{Where: "under a tenant", Value: &tenantEntry{}},
 	{Where: "under a tenant's quota", Value: &agent.Quota{}},
 	{Where: "under a tenant's ceiling", Value: &agent.Policy{}},
@@ -144,6 +146,7 @@ func (r *configReader) profiles(profiles map[string]agent.CLI, above agent.CLI, 
 func (f *serveFile) runtime() runtime.Config {
 	return runtime.Config{
 		CLI: f.CLI, Profiles: f.Profiles, Confinement: f.Confinement, MaxLive: f.MaxLive, IdleTimeout: f.IdleTimeout, KeepFor: f.KeepFor,
+		Retention: f.Retention,
 	}
 }
 
