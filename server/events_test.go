@@ -203,9 +203,9 @@ func TestIdleStreamBeatsAndEachTenantHasItsOwnLimit(t *testing.T) {
 	assert.Equal(t, http.StatusOK, b.do("GET /v1/events?follow=false", "").status)
 }
 
-func TestStreamOfADeletedSessionSaysSo(t *testing.T) {
+func TestStreamsEndWithTheirSessionTenantOrCaller(t *testing.T) {
 	s := simulated(t)
-	c := s.as(home, admin)
+	c := s.as("acme", admin)
 	session := c.Session(c.start(Unrestricted).ID)
 	ended := make(chan error)
 	go func() { _, err := collect(session.Events(s.Ctx, client.Stream{})); ended <- err }()
@@ -219,4 +219,10 @@ func TestStreamOfADeletedSessionSaysSo(t *testing.T) {
 	cancel()
 	assert.ErrorIs(t, <-ended, context.Canceled)
 	following(c, 0)
+
+	go func() { _, err := collect(c.Events(s.Ctx, client.Stream{})); ended <- err }()
+	following(c, 1)
+	require.NoError(t, c.Call(s.Ctx, http.MethodDelete, "/v1/tenant?confirm=acme", nil, nil))
+	assert.ErrorIs(t, <-ended, api.ErrUnauthenticated)
+	assert.Len(t, s.Tenants(), 1)
 }

@@ -13,10 +13,12 @@ import (
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/agenttest"
 	. "github.com/drover-runtime/drover/internal/testkit"
+	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/server"
 	"github.com/drover-runtime/drover/server/api"
 	"github.com/drover-runtime/drover/server/client"
 	"github.com/drover-runtime/drover/server/tokens"
+	"github.com/drover-runtime/drover/supervisor"
 )
 
 func TestMain(m *testing.M) { Main(m) }
@@ -43,7 +45,8 @@ func serve(r *Rig, config server.Config) *site {
 
 func simulated(t *testing.T, options ...Option) *site {
 	t.Parallel()
-	return serve(Simulated(t, options...), server.Config{})
+	anywhere := func(c *runtime.Config) { c.Confinement.Off = supervisor.CanConfine() != nil }
+	return serve(Simulated(t, append(options, anywhere)...), server.Config{})
 }
 
 func (s *site) attach() {

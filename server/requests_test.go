@@ -64,6 +64,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{"GET /v1/session", "", 404, "no route"},
 		{"PUT /v1/sessions", "", 405, "GET or POST"},
 		{"DELETE /v1/tenant?confirm=other", "", 422, "your tenant's name"},
+		{"DELETE /v1/tenant?confirm=default", "", 422, "cannot be deleted"},
 	} {
 		got := c.do(strings.Replace(test.line, "~", path, 1), test.body)
 		var problem api.Problem
@@ -98,7 +99,6 @@ func TestRepeatedRequestsTakeEffectOnce(t *testing.T) {
 }
 
 func TestQuotaAndUnknownTenantComeThroughTheClientTyped(t *testing.T) {
-	NeedConfinement(t)
 	s := simulated(t, withTenants(map[string]runtime.TenantConfig{"small": {Quota: agent.Quota{TokensPerDay: 1}}}))
 	c := s.as("small", operator)
 	id := c.start(Unrestricted).ID

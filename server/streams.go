@@ -65,7 +65,7 @@ func (s *Server) Recheck() {
 	for _, one := range open {
 		// Bounded, so that one answer that never comes does not keep the rest open.
 		ctx, cancel := context.WithTimeout(one.request.Context(), s.config.Patience)
-		who, _, err := s.identify(one.request.Clone(ctx))
+		who, err := s.config.Authenticate(one.request.Clone(ctx))
 		cancel()
 		if err == nil && (who.Tenant != one.who.Tenant || !who.Role.Includes(one.who.Role)) {
 			err = agent.Errorf(api.ErrUnauthenticated, "your rights have changed; connect again")

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/server/api"
 )
 
@@ -22,22 +23,28 @@ func (s *Server) tenantRoutes() {
 			Name: c.Tenant, Profiles: c.tenant.Profiles(), Quota: c.tenant.Quota(), Sessions: counts, Cursor: cursor, Simulated: s.config.Simulated,
 		}, errors.Join(cursorErr, err)
 	})
-	perform(s, admin("DELETE /v1/tenant", "Delete the tenant"), func(c call, in *confirmQuery) error {
-		if in.Confirm != c.Tenant {
-			return agent.Errorf(agent.ErrInvalid, "confirm must be your tenant's name, %s", c.Tenant)
+	perform(s, admin("DELETE /v1/tenant", "Delete the tenant"), s.deleteTenant)
+}
+
+func (s *Server) deleteTenant(c call, in *confirmQuery) error {
+	switch {
+	case in.Confirm != c.Tenant:
+		return agent.Errorf(agent.ErrInvalid, "confirm must be your tenant's name, %s", c.Tenant)
+	case c.Tenant == runtime.DefaultTenant: // before it has lost its tokens
+		return agent.Errorf(agent.ErrInvalid, "the default tenant cannot be deleted")
+	}
+	// Tokens go first, or a client that reconnects would make the tenant again.
+	ctx := context.WithoutCancel(c)
+	if keyring := s.config.Tokens; keyring != nil {
+		all, err := keyring.List(ctx, c.Tenant)
+		for _, token := range all {
+			err = errors.Join(err, keyring.Revoke(ctx, c.Tenant, token.ID))
 		}
-		// Tokens go last, so that a deletion that fails can be asked for again.
-		ctx := context.WithoutCancel(c)
-		if err := s.config.Runtime.DeleteTenant(ctx, c.Tenant); err != nil || s.config.Tokens == nil {
+		if s.Recheck(); err != nil {
 			return err
 		}
-		all, err := s.config.Tokens.List(ctx, c.Tenant)
-		for _, token := range all {
-			err = errors.Join(err, s.config.Tokens.Revoke(ctx, c.Tenant, token.ID))
-		}
-		s.Recheck()
-		return err
-	})
+	}
+	return s.config.Runtime.DeleteTenant(ctx, c.Tenant)
 }
 
 func (s *Server) tokenRoutes() {

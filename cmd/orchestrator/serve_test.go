@@ -88,7 +88,8 @@ func TestClientCommandsOnALocalServer(t *testing.T) {
 
 	// The socket alone gives nothing, since an agent could connect to it.
 	socket := &http.Transport{DisableKeepAlives: true, DialContext: ownerTransport{dir: u.path("data")}.dial}
-	response := testkit.Must((&http.Client{Transport: socket}).Post("http://local/owner/shutdown", "", nil))
+	response, err := (&http.Client{Transport: socket}).Post("http://local/owner/shutdown", "", nil)
+	require.NoError(t, err)
 	response.Body.Close()
 	assert.Equal(t, http.StatusUnauthorized, response.StatusCode)
 

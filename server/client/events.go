@@ -140,6 +140,9 @@ func (f *follower) read(ctx context.Context, body io.Reader) error {
 		case "data":
 			data = append(data[:0], value...)
 		case "": // only a blank line shows that what came before is whole
+			if len(lines.Bytes()) > 0 {
+				continue // a comment
+			}
 			if over, err := f.dispatch(id, string(name), data); over {
 				return err
 			}
