@@ -69,14 +69,24 @@ func (t *Tenant) adopt(state *session.State) *supervisor.Process {
 	return child
 }
 
+// keeperNote is what a CLI was given that the next host cannot know. Only its
+// keeper's memory holds it.
+type keeperNote struct {
+	Tools agent.MCPServer `json:"tools,omitzero"`
+	// Secrets still need masking after the config has been given new ones.
+	Secrets []string `json:"secrets,omitzero"`
+}
+
 // resume goes on with an adopted CLI.
 func (a *sessionActor) resume(child *supervisor.Process) {
 	p := a.newProcess(a.state.Launched())
 	p.child, p.savedID, p.offset = child, a.state.Info.SavedSession, a.state.Offset
 	a.tenant.system.live.grant(p.slot)
 	adopted := session.Adopted{Received: child.Received}
-	var tools agent.MCPServer
-	if codec.Unmarshal(child.Note, &tools) == nil && tools.URL != "" {
+	var note keeperNote
+	adopted.Outdated = codec.Unmarshal(child.Note, &note) != nil
+	a.tenant.learnSecrets(note.Secrets)
+	if tools := note.Tools; tools.URL != "" {
 		again, err := a.tenant.system.tools.Open(p.ctx, p.launch.Spec.Tools, p.runTool, tools)
 		adopted.Outdated = err != nil || again.URL != tools.URL
 	}

@@ -96,13 +96,13 @@ func (p *process) spawn() error {
 	if !ok {
 		return agent.Errorf(agent.ErrBadConfig, "there is no profile %q any more", spec.Profile)
 	}
-	var note []byte
+	var note keeperNote
 	if len(spec.Tools) > 0 {
 		server, err := p.tenant.system.tools.Open(p.ctx, spec.Tools, p.runTool, agent.MCPServer{})
 		if err != nil {
 			return err
 		}
-		spec.MCPServers, note = append(slices.Clip(spec.MCPServers), server), codec.MustMarshal(server)
+		spec.MCPServers, note.Tools = append(slices.Clip(spec.MCPServers), server), server
 	}
 	command, err := p.home.Prepare(autohand.Launch{CLI: cli, Spec: spec, Shims: p.tenant.system.shims(), Beside: p.beside})
 	if err != nil {
@@ -116,7 +116,8 @@ func (p *process) spawn() error {
 	if grace := p.tenant.system.config.KeepFor; grace > 0 {
 		// The folder gets its session's name in the handshake.
 		p.keptIn = filepath.Join(p.tenant.system.keepers(), NewFolder())
-		tree.Keep = &supervisor.Keep{Dir: p.keptIn, Grace: grace, Note: note}
+		note.Secrets = command.Secrets
+		tree.Keep = &supervisor.Keep{Dir: p.keptIn, Grace: grace, Note: codec.MustMarshal(note)}
 	}
 	if err := p.tenant.enclose(&tree, reach{cli, spec, p.folder, p.home.Dir, command.Needs}); err != nil {
 		return err
