@@ -38,11 +38,9 @@ type Config struct {
 	DeciderTimeout time.Duration
 	Secrets        []string
 	KeepFor        time.Duration
-	// Fence is the file whose lease all trees run under, if there is one.
-	Fence       string
-	WarmPool    int
-	MaxLive     int
-	IdleTimeout time.Duration
+	WarmPool       int
+	MaxLive        int
+	IdleTimeout    time.Duration
 	// Confinement is added to what each tree needs. It is nil if trees are not confined.
 	Confinement    *supervisor.Confinement
 	StopConditions map[string]func(context.Context, agent.Step) (bool, error)

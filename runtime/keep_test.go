@@ -178,13 +178,3 @@ func TestKeeperAnswersOnlyItsOwner(t *testing.T) {
 	a.Run()
 	assertUnnoticed(t, a)
 }
-
-func TestAgentsEndWhenTheFenceIsNotExtended(t *testing.T) {
-	t.Parallel()
-	r := Simulated(t, func(c *runtime.Config) { c.Fenced = true })
-	require.NoError(t, runtime.ExtendFence(r.Config.Dir, time.Minute))
-	a := r.Agent(agent.Spec{Recovery: agent.Recovery{MaxRestarts: 1}})
-	require.NoError(t, runtime.ExtendFence(r.Config.Dir, 0))
-	assert.ErrorContains(t, a.Reach(agent.StateParked).Fault, "lease has run out")
-	assert.Empty(t, r.Processes())
-}

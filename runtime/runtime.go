@@ -57,8 +57,6 @@ type Config struct {
 	// at most 30 minutes, and on Linux only. The next Open adopts them. By default
 	// they end with it.
 	KeepFor time.Duration
-	// Fenced means that agents run only under a lease; see ExtendFence.
-	Fenced bool
 	// WarmPool is how many started CLIs each tenant keeps for each profile, so that
 	// a session in a workspace that Drover makes need not wait for one. They count
 	// towards MaxLive, and give way to sessions.
@@ -174,15 +172,11 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 		}
 		tools[each.tool.Name] = each.tool
 	}
-	fence := ""
-	if config.Fenced {
-		fence = fenceFile(config.Dir)
-	}
 	system, err := actors.Start(actors.Config{
 		Dir: config.Dir, Log: config.Logger, StartSlots: config.StartSlots, StartTimeout: config.StartTimeout,
 		HoldTimeout: config.HoldTimeout, Deciders: config.Deciders, DeciderTimeout: config.DeciderTimeout, Secrets: config.Secrets,
 		StopConditions: config.StopConditions, Invoker: config.Invoker, Tools: tools,
-		KeepFor: config.KeepFor, Fence: fence, WarmPool: config.WarmPool, MaxLive: config.MaxLive, IdleTimeout: config.IdleTimeout, Confinement: confinement,
+		KeepFor: config.KeepFor, WarmPool: config.WarmPool, MaxLive: config.MaxLive, IdleTimeout: config.IdleTimeout, Confinement: confinement,
 	})
 	if err != nil {
 		return nil, err
@@ -265,15 +259,6 @@ func (rt *Runtime) Detach() error { return rt.close(true) }
 func (rt *Runtime) close(leave bool) error {
 	rt.closing.Do(func() { rt.closeErr = rt.system.Close(leave) })
 	return rt.closeErr
-}
-
-func fenceFile(dir string) string { return filepath.Join(dir, "fence") }
-
-// ExtendFence lets the agents of a Fenced data directory run for so much longer.
-// Their keepers end them if it is not called again in time, even while the host
-// is frozen. Call it before Open too.
-func ExtendFence(dir string, by time.Duration) error {
-	return supervisor.ExtendFence(fenceFile(dir), by)
 }
 
 // Err returns ErrStorage while the store cannot be written, as on a full disk.

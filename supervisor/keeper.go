@@ -105,9 +105,6 @@ type tree struct {
 }
 
 func plant(command Command, stdin, stdout *os.File) (*tree, error) {
-	if command.Fence != "" && fenceLeft(command.Fence) <= 0 {
-		return nil, errors.New("the host's lease has run out")
-	}
 	program, output, err := spawn(command, stdin, stdout)
 	if err != nil {
 		return nil, err
@@ -122,15 +119,6 @@ func plant(command Command, stdin, stdout *os.File) (*tree, error) {
 				time.Sleep(250 * time.Millisecond)
 			}
 			overMemory.Store(true)
-			t.kill()
-		}()
-	}
-	if command.Fence != "" {
-		go func() {
-			// Sleep does not count a suspended machine's time, so it is kept short.
-			for left := fenceLeft(command.Fence); left > 0; left = fenceLeft(command.Fence) {
-				time.Sleep(min(left, time.Second))
-			}
 			t.kill()
 		}()
 	}

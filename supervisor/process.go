@@ -44,9 +44,6 @@ type Command struct {
 	MemoryLimit int64
 	// Keep, if set, lets the tree outlive the host.
 	Keep *Keep
-	// Fence, if set, is a file that ExtendFence must keep renewing, or the tree
-	// is ended, whatever has become of the host.
-	Fence string
 	// TailBytes is how much of the end of stderr to keep. The default is 8 KiB.
 	TailBytes int
 }

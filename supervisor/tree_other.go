@@ -6,8 +6,6 @@ import (
 	"errors"
 	"os"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // Limitations lists what this platform cannot do.
@@ -51,7 +49,5 @@ func treeMemory(string) int64 { return 0 }
 
 // CanKeep is whether a program can outlive its host here.
 const CanKeep = false
-
-const uptimeClock = unix.CLOCK_MONOTONIC
 
 func freeSpace(*os.File, int64) {}
