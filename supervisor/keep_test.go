@@ -69,6 +69,20 @@ func TestCommandThatWasCutShortIsDroppedWhole(t *testing.T) {
 	assert.Zero(t, second.Wait().Code)
 }
 
+func TestAdoptionCommitsTheOutputBeforeIt(t *testing.T) {
+	command := keptScript(t, "echo one; cat")
+	p, err := Start(command)
+	require.NoError(t, err)
+	_, err = io.ReadFull(p.Stdout, make([]byte, 4))
+	require.NoError(t, err)
+	p.Leave()
+	p, err = Adopt(command.Keep.Dir, command.Mark, 4)
+	require.NoError(t, err)
+	p.Leave()
+	_, err = Adopt(command.Keep.Dir, command.Mark, 0)
+	assert.Error(t, err, "a journal that ends earlier is from another history")
+}
+
 func TestFullSpoolWaitsForACommitOrForTheProgramsEnd(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), spoolFile))
 	require.NoError(t, err)

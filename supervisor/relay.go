@@ -102,6 +102,8 @@ func (r *relay) serve(current visitor, t *tree) {
 func (r *relay) attend(h visitor, t *tree) {
 	ctx, gone := context.WithCancel(context.Background())
 	defer gone()
+	// Hosts commit in large steps, which a run of short-lived ones would never reach.
+	r.spool.commit(h.offset)
 	go func() {
 		defer h.out.Close()
 		_, _ = io.CopyBuffer(struct{ io.Writer }{h.out}, r.spool.follow(ctx, h.offset), make([]byte, 128<<10))
