@@ -65,8 +65,14 @@ func (in Adopted) apply(m *machine) error {
 	}
 	for _, ask := range slices.Clone(m.Asks) {
 		again := slices.ContainsFunc(p.Outbox, func(c Command) bool { return c.Answer != nil && c.Answer.Approval == ask.ID })
-		if ask.Sent && !again {
+		switch {
+		case ask.Sent && ask.SentTo != p.Generation:
+			m.forget(ask) // nobody knows whether that process got it
+		case ask.Sent && !again:
 			m.delivered(ask, nil)
+		case ask.Status == agent.ApprovalPending && ask.RequestID != "":
+			// The keeper stops acknowledging as a host arrives, and may not have come to it.
+			m.do(Acknowledge{Kind: ask.Kind, RequestID: ask.RequestID})
 		}
 	}
 	// What follows does no harm if the CLI has had it before.

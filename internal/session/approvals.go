@@ -185,7 +185,7 @@ func (m *machine) decide(ask *Ask, decision agent.Decision, rule string) {
 }
 
 func (m *machine) deliver(ask *Ask) {
-	ask.Sent = true
+	ask.Sent, ask.SentTo = true, m.Process.Generation
 	m.progressed() // the wait was no stall
 	if ask.Decision.Action == agent.Allow {
 		m.clear(effective(ask.Call, *ask.Decision), ask.ID)

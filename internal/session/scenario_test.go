@@ -138,3 +138,41 @@ func TestToolThatStartsUndecidedEndsTheProcess(t *testing.T) {
 	assert.Equal(t, []Effect{Kill{}}, w.state.Apply(w, w.now, input).Effects)
 	assert.ErrorIs(t, w.state.Apply(w, w.now, Exited{}).Change.Turns[0].Fault, agent.ErrUngoverned)
 }
+
+func TestAdoptionAcknowledgesWhatTheLastHostHadNot(t *testing.T) {
+	w := inTurn(t, agent.Spec{})
+	w.cli.ask("make")
+	w.hear()
+	w.replaceHost(func() {})
+	assert.Equal(t, []Effect{Acknowledge{Kind: agent.ApprovalTool, RequestID: w.cli.request}}, w.cli.unwritten)
+}
+
+func TestDecisionInFlightIsDeliveredOnceAcrossHosts(t *testing.T) {
+	for _, written := range []bool{false, true} {
+		w := inTurn(t, agent.Spec{})
+		w.asks("make")
+		require.NoError(t, w.apply(Decide{ID: w.pending()[0], Decision: agent.Decision{Action: agent.Allow}}))
+		if written {
+			w.cli.write()
+		}
+		w.replaceHost(func() {})
+		w.replaceHost(func() {})
+		w.drain()
+		assert.Equal(t, []string{"make"}, w.ran)
+		assert.Len(t, seen[agent.ApprovalDelivered](w), 1)
+		assert.Empty(t, seen[agent.TurnInterrupted](w))
+	}
+}
+
+func TestAdoptionDoesNotDeliverADecisionThatDiedWithAnEarlierProcess(t *testing.T) {
+	w := inTurn(t, agent.Spec{})
+	w.asks("make")
+	require.NoError(t, w.apply(Decide{ID: w.pending()[0], Decision: agent.Decision{Action: agent.Allow}}))
+	w.cli.unwritten = nil // the write fails, and the news of that dies with the host
+	w.cli.exit(nil)
+	w.settle()
+	w.replaceHost(func() {})
+	w.drain()
+	assert.Empty(t, seen[agent.ApprovalDelivered](w))
+	assert.Empty(t, w.state.Asks)
+}

@@ -158,6 +158,8 @@ type Ask struct {
 	RequestID string `json:"request_id,omitzero"`
 	// Sent means that the decision is on its way, and must never be used again.
 	Sent bool `json:"sent,omitzero"`
+	// SentTo is the generation of the process that it was sent to.
+	SentTo uint64 `json:"sent_to,omitzero"`
 	// Told means that a prompt has told the agent of the decision.
 	Told bool `json:"told,omitzero"`
 }
