@@ -25,7 +25,7 @@ import (
 // Output that has been read but not committed is bounded, since mailboxes are not.
 const (
 	sessionCredit = 2 << 20
-	tenantCredit  = 16 << 20
+	tenantCredit  = 8 << 20
 )
 
 // Tenant is the way to a tenant's sessions.

@@ -3,9 +3,10 @@ package agent
 import (
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 )
 
 // HostServer is the MCP server that holds the runtime's Go tools. In a policy,
@@ -27,11 +28,11 @@ type MCPServer struct {
 	Headers map[string]string `json:"headers,omitzero"`
 }
 
-var toolName = regexp.MustCompile(`^[a-zA-Z0-9-]+(_[a-zA-Z0-9-]+)*$`)
+var toolName = lazy.Regexp(`^[a-zA-Z0-9-]+(_[a-zA-Z0-9-]+)*$`)
 
 // CheckToolName refuses what cannot be part of an MCP tool's name.
 func CheckToolName(name string) error {
-	if len(name) > 48 || !toolName.MatchString(name) {
+	if len(name) > 48 || !toolName().MatchString(name) {
 		return Errorf(ErrInvalid, "%.60q is not a name of up to 48 letters, digits, hyphens and single underscores", name)
 	}
 	return nil

@@ -3,10 +3,11 @@ package policy
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -73,7 +74,7 @@ func (p *lineParser) script(text string, top, surely bool) {
 	}
 	// The parser takes these for spaces; shells do not.
 	p.opaque = p.opaque || surely && strings.ContainsAny(text, "\r\x00")
-	p.opaque = p.opaque || surely && strings.Contains(text, "[") && subscriptCode.MatchString(unquoting.Replace(text))
+	p.opaque = p.opaque || surely && strings.Contains(text, "[") && subscriptCode().MatchString(unquoting.Replace(text))
 	for i, dialect := range dialects {
 		if i > 0 && (!surely || !p.fancy && !strings.ContainsAny(text, "$([{<>\\!")) {
 			break // the dialects agree on plain commands
@@ -101,7 +102,7 @@ func statements(dialect *sync.Pool, text string) (stmts []*syntax.Stmt, err erro
 
 // In bash, builtins and arithmetic run a substitution in an array's subscript,
 // even one that was quoted.
-var subscriptCode = regexp.MustCompile("\\w\\[[^\\]]*(\\$\\(|`)")
+var subscriptCode = lazy.Regexp("\\w\\[[^\\]]*(\\$\\(|`)")
 
 var unquoting = strings.NewReplacer(`\`, "", `'`, "", `"`, "")
 

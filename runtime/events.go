@@ -37,14 +37,15 @@ type source func([]agent.Event) ([]agent.Event, error)
 // stream follows a source. Each event goes to pass, which says whether to yield
 // it and whether it is the last.
 func (t *Tenant) stream(ctx context.Context, session string, options []EventOption,
-	open func(after agent.Cursor) (source, error), pass func(agent.Event) (wanted, last bool),
+	open func(after agent.Cursor) (read source, stop func(), err error), pass func(agent.Event) (wanted, last bool),
 ) Events {
 	return func(yield func(agent.Event, error) bool) {
 		o := streamOptions{caughtUp: func() {}}
 		for _, option := range options {
 			option(&o)
 		}
-		read, err := open(o.after)
+		read, stop, err := open(o.after)
+		defer stop()
 		var events []agent.Event
 		if err == nil {
 			err = t.until(ctx, session, func() (done bool, err error) {
@@ -79,14 +80,14 @@ func everything(agent.Event) (wanted, last bool) { return true, false }
 // Events follows all of the tenant's sessions, in the order of commits, from
 // the oldest retained event.
 func (t *Tenant) Events(ctx context.Context, options ...EventOption) Events {
-	return t.stream(ctx, "", options, func(after agent.Cursor) (source, error) {
+	return t.stream(ctx, "", options, func(after agent.Cursor) (source, func(), error) {
 		return func(events []agent.Event) ([]agent.Event, error) {
 			events, err := t.store.ReadAll(events, after)
 			if len(events) > 0 {
 				after = events[len(events)-1].Cursor
 			}
 			return events, err
-		}, nil
+		}, func() {}, nil
 	}, everything)
 }
 
@@ -95,27 +96,20 @@ func (t *Tenant) Latest(context.Context) (agent.Cursor, error) { return t.store.
 
 // Events follows the session from its oldest retained event. It starts no process.
 func (s *Session) Events(ctx context.Context, options ...EventOption) Events {
-	return s.tenant.stream(ctx, s.id, options, func(from agent.Cursor) (source, error) {
+	return s.tenant.stream(ctx, s.id, options, func(from agent.Cursor) (source, func(), error) {
 		after, err := s.tenant.store.Seek(s.id, from)
-		return s.source(after), err
+		follower := s.tenant.store.Follow(s.id, after)
+		return follower.Read, follower.Stop, err
 	}, everything)
 }
 
 // Latest returns the cursor after the session's newest event.
 func (s *Session) Latest(context.Context) (agent.Cursor, error) { return s.tenant.store.Latest(s.id) }
 
-func (s *Session) source(after uint64) source {
-	return func(events []agent.Event) ([]agent.Event, error) {
-		events, err := s.tenant.store.Read(events, s.id, after)
-		after += uint64(len(events))
-		return events, err
-	}
-}
-
 // Events yields the turn's events, from agent.TurnQueued to agent.TurnFinished.
 func (t *Turn) Events(ctx context.Context, options ...EventOption) Events {
 	s := t.session
-	return s.tenant.stream(ctx, s.id, options, func(from agent.Cursor) (source, error) {
+	return s.tenant.stream(ctx, s.id, options, func(from agent.Cursor) (source, func(), error) {
 		info, err := t.Info(ctx)
 		after := uint64(0)
 		if err == nil {
@@ -124,16 +118,16 @@ func (t *Turn) Events(ctx context.Context, options ...EventOption) Events {
 		if err == nil && info.Status.Done() && after >= info.LastSeq {
 			err = errEnded
 		}
-		read := s.source(max(after, info.FirstSeq-1))
+		follower := s.tenant.store.Follow(s.id, max(after, info.FirstSeq-1))
 		return func(events []agent.Event) ([]agent.Event, error) {
-			events, err := read(events)
+			events, err := follower.Read(events)
 			if err == nil && len(events) == 0 && info.Status == agent.TurnStatusQueued {
 				if info, err = t.Info(ctx); err == nil {
 					err = t.stuck(ctx, info)
 				}
 			}
 			return events, err
-		}, err
+		}, follower.Stop, err
 	}, func(e agent.Event) (wanted, last bool) {
 		return e.Turn == t.id, e.Turn == t.id && e.Kind == agent.TurnFinished{}.Kind()
 	})

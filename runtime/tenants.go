@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"time"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
@@ -34,11 +35,11 @@ type TenantConfig struct {
 	Secrets []string
 }
 
-var tenantName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
+var tenantName = lazy.Regexp(`^[a-z0-9][a-z0-9._-]{0,62}$`)
 
 // CheckTenantName refuses what cannot name a tenant.
 func CheckTenantName(name string) error {
-	if !tenantName.MatchString(name) {
+	if !tenantName().MatchString(name) {
 		return agent.Errorf(agent.ErrInvalid, "%.80q is not a tenant's name: use up to 63 lower-case letters, digits, dots, hyphens and underscores", name)
 	}
 	return nil

@@ -89,6 +89,7 @@ func (t *tenantTx) appendBatch(session string, last uint64, value []byte) error 
 		return err
 	}
 	t.added = append(t.added, sessionEntry{session, indexEntry{last, n}})
+	t.touched[session] = append(t.touched[session], handedBatch{n, value})
 	return log.Put(number(n), value)
 }
 

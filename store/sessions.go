@@ -169,6 +169,7 @@ func (t *Tenant) Key(session, key string) (KeyUse, error) {
 // other session's data.
 func (t *Tenant) DeleteSession(id string) error {
 	return t.update(id, func(t *tenantTx) error {
+		t.touched[id] = nil // so that its followers look in the file
 		owner := prefix(id)
 		var info agent.SessionInfo
 		_ = decode(t.in(sessionsBucket).Get([]byte(id)), &info) // a damaged session can be deleted too

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -22,6 +23,8 @@ type Tenant struct {
 
 	store    *Store
 	watchers watchers
+	// paidUntil is the writer's, for fairness.
+	paidUntil time.Time
 	// trimming is held from choosing what to drop until it is dropped.
 	trimming sync.Mutex
 

@@ -5,8 +5,9 @@ import "sync"
 // watchers wakes readers after a commit. They then read from the store, so a
 // slow one costs no memory and holds nobody up.
 type watchers struct {
-	mu      sync.Mutex
-	waiting map[string]map[chan struct{}]struct{} // by session; "" for all
+	mu        sync.Mutex
+	waiting   map[string]map[chan struct{}]struct{} // by session; "" for all
+	followers map[string]map[*Follower]struct{}
 }
 
 // Watch returns a channel that has a value whenever a commit has touched the
@@ -16,26 +17,38 @@ func (t *Tenant) Watch(session string) (changed <-chan struct{}, stop func()) {
 	w, signal := &t.watchers, make(chan struct{}, 1)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.waiting == nil {
-		w.waiting = map[string]map[chan struct{}]struct{}{}
-	}
-	if w.waiting[session] == nil {
-		w.waiting[session] = map[chan struct{}]struct{}{}
-	}
-	w.waiting[session][signal] = struct{}{}
+	addTo(&w.waiting, session, signal)
 	return signal, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if delete(w.waiting[session], signal); len(w.waiting[session]) == 0 {
-			delete(w.waiting, session)
-		}
+		removeFrom(w.waiting, session, signal)
 	}
 }
 
-func (w *watchers) wake(sessions map[string]bool) {
+func addTo[T comparable](sets *map[string]map[T]struct{}, session string, member T) {
+	if *sets == nil {
+		*sets = map[string]map[T]struct{}{}
+	}
+	if (*sets)[session] == nil {
+		(*sets)[session] = map[T]struct{}{}
+	}
+	(*sets)[session][member] = struct{}{}
+}
+
+func removeFrom[T comparable](sets map[string]map[T]struct{}, session string, member T) {
+	if delete(sets[session], member); len(sets[session]) == 0 {
+		delete(sets, session)
+	}
+}
+
+// wake takes the sessions that a commit touched, with their new batches.
+func (w *watchers) wake(sessions map[string][]handedBatch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for session := range sessions {
+	for session, batches := range sessions {
+		for follower := range w.followers[session] {
+			follower.hand(batches)
+		}
 		signalAll(w.waiting[session])
 	}
 	signalAll(w.waiting[""])
@@ -44,6 +57,11 @@ func (w *watchers) wake(sessions map[string]bool) {
 func (w *watchers) wakeAll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	for _, followers := range w.followers {
+		for follower := range followers {
+			follower.hand(nil)
+		}
+	}
 	for _, signals := range w.waiting {
 		signalAll(signals)
 	}

@@ -43,6 +43,7 @@ type writer struct {
 	size     int
 	urgent   bool
 	stopping bool
+	fairness fairness
 	err      error
 }
 
@@ -61,6 +62,9 @@ func (w *writer) submit(next write) {
 	}
 	w.queue = append(w.queue, next)
 	w.size += next.size
+	if next.urgent {
+		w.fairness.noteUrgent(next.tenant, time.Now())
+	}
 	w.urgent = w.urgent || next.urgent || w.size >= fullCommit
 	w.signal(len(w.queue) == 1, w.urgent)
 	w.mu.Unlock()
@@ -110,14 +114,15 @@ func (w *writer) run() {
 			case <-w.hurry:
 			}
 		}
-		w.mu.Lock()
-		group, urgent, stopping := w.queue, w.urgent, w.stopping
-		w.queue, w.size, w.urgent = nil, 0, false
-		select {
-		case <-w.hurry:
-		default:
+		group, urgent, stopping := w.take()
+		if len(group) == 0 && !stopping {
+			timer.Reset(fairBurst / 2) // all that waits is over its tenant's share
+			select {
+			case <-timer.C:
+			case <-w.hurry:
+			}
+			continue
 		}
-		w.mu.Unlock()
 		if !urgent {
 			if now := time.Now(); paidUntil.Before(now) {
 				paidUntil = now
@@ -132,6 +137,29 @@ func (w *writer) run() {
 			return
 		}
 	}
+}
+
+// take empties the queue, but for the writes that fairness holds back.
+func (w *writer) take() (group []write, urgent, stopping bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var held []write
+	now := time.Now()
+	group = w.queue[:0]
+	for _, each := range w.queue {
+		if w.stopping || w.fairness.admit(each, now) {
+			group = append(group, each)
+		} else {
+			held = append(held, each)
+		}
+	}
+	urgent, w.queue, w.size, w.urgent = w.urgent, held, 0, false
+	select {
+	case <-w.hurry:
+	default:
+	}
+	w.signal(len(held) > 0, false)
+	return group, urgent, w.stopping
 }
 
 // commitUntilDone retries until the commit succeeds or the store is closed.
@@ -177,7 +205,9 @@ func (w *writer) commit(group []write) error {
 				}
 				open[each.tenant] = t
 			}
-			t.touched[each.session] = true
+			if t.touched[each.session] == nil {
+				t.touched[each.session] = nil
+			}
 			if err := each.apply(t); err != nil {
 				return err
 			}
@@ -205,7 +235,7 @@ func (w *writer) commit(group []write) error {
 type tenantTx struct {
 	*bolt.Bucket
 	tenant  *Tenant
-	touched map[string]bool
+	touched map[string][]handedBatch
 	added   []sessionEntry // batches that are in neither index yet
 	flushed bool           // the recent index has been written out
 }
@@ -223,7 +253,7 @@ func (t *Tenant) begin(tx *bolt.Tx) (*tenantTx, error) {
 			}
 		}
 	}
-	return &tenantTx{Bucket: bucket, tenant: t, touched: map[string]bool{}}, nil
+	return &tenantTx{Bucket: bucket, tenant: t, touched: map[string][]handedBatch{}}, nil
 }
 
 func (t *tenantTx) in(name []byte) *bolt.Bucket { return t.Bucket.Bucket(name) }

@@ -55,7 +55,7 @@ func FuzzNewBundle(f *testing.F) {
 	f.Add("---\nname: a\ndescription: b\n---\nbody")
 	f.Fuzz(func(t *testing.T, text string) {
 		if bundle, err := NewBundle(text); err == nil {
-			assert.Regexp(t, skillName, bundle.Name)
+			assert.Regexp(t, skillName(), bundle.Name)
 		}
 	})
 }

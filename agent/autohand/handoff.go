@@ -6,9 +6,10 @@ import (
 	"encoding/json"
 	"os"
 	"path"
-	"regexp"
 	"strings"
 	"time"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/drover-runtime/drover/agent"
 )
@@ -16,8 +17,8 @@ import (
 const handoffLife = 10 * time.Minute
 
 var (
-	tokenPattern     = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	extensionPattern = regexp.MustCompile(`^[a-p]{32}$`)
+	tokenPattern     = lazy.Regexp(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+	extensionPattern = lazy.Regexp(`^[a-p]{32}$`)
 )
 
 // Handoffs is a folder of open handoffs.
@@ -86,7 +87,7 @@ func (h Handoffs) open(root *os.Root) map[string]handoffRecord {
 // Find returns the saved session of a token, or with none, of the latest
 // handoff. The token stays good until spend is called.
 func (h Handoffs) Find(token string) (savedID string, spend func() error, err error) {
-	if token != "" && !tokenPattern.MatchString(token) {
+	if token != "" && !tokenPattern().MatchString(token) {
 		return "", nil, agent.Errorf(agent.ErrInvalid, "that is not a handoff token")
 	}
 	var found handoffRecord
@@ -113,7 +114,7 @@ func HandoffURL(extensionID string) (string, error) {
 	switch {
 	case extensionID == "":
 		return "https://autohand.ai/chrome/installed?handoff=", nil
-	case !extensionPattern.MatchString(extensionID):
+	case !extensionPattern().MatchString(extensionID):
 		return "", agent.Errorf(agent.ErrInvalid, "%.40q is not a Chrome extension's ID", extensionID)
 	}
 	return "chrome-extension://" + extensionID + "/sidepanel.html?handoff=", nil

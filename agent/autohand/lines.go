@@ -12,7 +12,7 @@ const MaxLine = 64 << 20
 
 const (
 	idleBuffer = 2 << 10
-	busyBuffer = 128 << 10
+	busyBuffer = 64 << 10
 )
 
 var (

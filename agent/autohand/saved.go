@@ -10,19 +10,20 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"strings"
 	"time"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/drover-runtime/drover/agent"
 )
 
-var savedIDPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]{13}$`)
+var savedIDPattern = lazy.Regexp(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]{13}$`)
 
 // CheckSavedID refuses anything but a whole ID. The CLI would also take a
 // prefix or a path, and pick a session by it.
 func CheckSavedID(id string) error {
-	if !savedIDPattern.MatchString(id) {
+	if !savedIDPattern().MatchString(id) {
 		return agent.Errorf(agent.ErrInvalid, "%.80q is not a whole saved session ID", id)
 	}
 	return nil

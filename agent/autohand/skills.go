@@ -8,9 +8,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/goccy/go-yaml"
 
@@ -24,7 +25,7 @@ const (
 	maxSkillFiles = 1000
 )
 
-var skillName = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
+var skillName = lazy.Regexp(`^[a-z0-9-]{1,64}$`)
 
 // Skills is a folder of skills.
 type Skills struct {
@@ -61,7 +62,7 @@ func NewBundle(text string) (Bundle, error) {
 	if err := yaml.Unmarshal([]byte(front), &head); err != nil {
 		return Bundle{}, agent.Errorf(agent.ErrInvalid, "the front matter of %s is not YAML: %s", skillFile, yaml.FormatError(err, false, false))
 	}
-	if !skillName.MatchString(head.Name) || head.Description == "" || len([]rune(head.Description)) > 1024 {
+	if !skillName().MatchString(head.Name) || head.Description == "" || len([]rune(head.Description)) > 1024 {
 		return Bundle{}, agent.Errorf(agent.ErrInvalid, "a %s needs a name of lower-case letters, digits and hyphens, and a description of up to 1,024 characters", skillFile)
 	}
 	return Bundle{agent.Skill{Name: head.Name, Content: text}, map[string]bundled{skillFile: {[]byte(text), 0o600}}}, nil
@@ -81,7 +82,7 @@ func ReadBundle(name string) (Bundle, error) {
 
 // Get returns a skill by its name.
 func (s Skills) Get(name string) (Bundle, error) {
-	if !skillName.MatchString(name) {
+	if !skillName().MatchString(name) {
 		return Bundle{}, agent.Errorf(agent.ErrInvalid, "%.80q is not a skill's name", name)
 	}
 	return s.read(name)

@@ -5,9 +5,10 @@ import (
 	"bytes"
 	"cmp"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -20,19 +21,19 @@ const Mask = "[redacted]"
 // shortest keeps values such as "1" or "true" from masking ordinary text.
 const shortest = 8
 
-var secretName = regexp.MustCompile(`(?i)(key|token|secret|password|passwd|credentials?|authorization|cookie)$|(secret|password|token|api_?key)_`)
+var secretName = lazy.Regexp(`(?i)(key|token|secret|password|passwd|credentials?|authorization|cookie)$|(secret|password|token|api_?key)_`)
 
-var urlPassword = regexp.MustCompile(`^[a-zA-Z][\w+.:-]*://[^:/@]*:([^/]*)@`)
+var urlPassword = lazy.Regexp(`^[a-zA-Z][\w+.:-]*://[^:/@]*:([^/]*)@`)
 
 // Secrets returns what is secret in a named setting: its value if the name
 // says so, or the password of a URL, as written and decoded.
 func Secrets(name, value string) []string {
 	value = strings.TrimSpace(value)
-	if parts := urlPassword.FindStringSubmatch(value); parts != nil {
+	if parts := urlPassword().FindStringSubmatch(value); parts != nil {
 		decoded, _ := url.PathUnescape(parts[1])
 		return slices.Compact([]string{parts[1], cmp.Or(decoded, parts[1])})
 	}
-	if !secretName.MatchString(name) || strings.HasPrefix(value, "/") && strings.Contains(strings.ToUpper(name), "CREDENTIALS") {
+	if !secretName().MatchString(name) || strings.HasPrefix(value, "/") && strings.Contains(strings.ToUpper(name), "CREDENTIALS") {
 		return nil
 	}
 	return []string{strings.TrimPrefix(value, "Bearer ")}

@@ -8,9 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/drover-runtime/drover/agent"
 )
@@ -20,7 +21,7 @@ import (
 
 const bookkeeping = ".autohand"
 
-var objectName = regexp.MustCompile(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
+var objectName = lazy.Regexp(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
 
 func (m Made) snapshots() string { return filepath.Join(m.Folder, "snapshots.git") }
 
@@ -110,7 +111,7 @@ func (m Made) Diff(ctx context.Context, checkpoint string) (diff agent.Diff, err
 		return diff, err
 	} else if checkpoint == "" {
 		diff.Checkpoint, diff.Repositories, err = m.snapshot(ctx, origin, "")
-	} else if !objectName.MatchString(checkpoint) {
+	} else if !objectName().MatchString(checkpoint) {
 		err = agent.Errorf(agent.ErrInvalid, "%.80q is not a checkpoint", checkpoint)
 	} else if _, missing := g.run(ctx, nil, "cat-file", "-e", checkpoint); missing != nil {
 		err = agent.Errorf(agent.ErrNotFound, "there is no checkpoint %s", checkpoint)

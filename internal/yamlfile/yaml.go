@@ -6,9 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -128,7 +129,7 @@ func parseYAML(file string, data []byte) (root *Node, err error) {
 }
 
 // oddSpace finds a space that YAML takes for text, before a key or after its colon.
-var oddSpace = regexp.MustCompile(`^[ -]*([\x{A0}\x{3000}][ \x{A0}\x{3000}-]*\w+:|\w+:[\x{A0}\x{3000}])`)
+var oddSpace = lazy.Regexp(`^[ -]*([\x{A0}\x{3000}][ \x{A0}\x{3000}-]*\w+:|\w+:[\x{A0}\x{3000}])`)
 
 func (d document) checkText(text string) error {
 	number := 0
@@ -137,7 +138,7 @@ func (d document) checkText(text string) error {
 		switch {
 		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 			return d.errorf(number, "this is not UTF-8 text; save the file as UTF-8")
-		case oddSpace.MatchString(line):
+		case oddSpace().MatchString(line):
 			return d.errorf(number, "this line has a no-break or wide space beside its key; use a plain one")
 		case strings.HasPrefix(line, "```"):
 			return d.errorf(number, "this line is a Markdown fence; remove it")

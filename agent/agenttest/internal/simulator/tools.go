@@ -9,11 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/drover-runtime/drover/agent/agenttest/internal/script"
 )
@@ -57,7 +58,7 @@ func (s *simulator) toolNames() []string {
 	})
 }
 
-var blacklisted = regexp.MustCompile(`^(env$|sudo )|(^|/)\.env$`)
+var blacklisted = lazy.Regexp(`^(env$|sudo )|(^|/)\.env$`)
 
 func (t *turn) callTool(call script.ToolCall) (output string, ok bool) {
 	name, args := call.Function.Name, arguments{raw: json.RawMessage(call.Function.Arguments)}
@@ -71,7 +72,7 @@ func (t *turn) callTool(call script.ToolCall) (output string, ok bool) {
 		return "ok", true
 	case !slices.Contains(t.toolNames(), name):
 		return fmt.Sprintf("Tool '%s' is not available.", name), false
-	case blacklisted.MatchString(cmp.Or(args.line(), args.Path)):
+	case blacklisted().MatchString(cmp.Or(args.line(), args.Path)):
 		return "Blocked by the blacklist", false
 	}
 	t.notify("hook.preTool", object{"toolId": call.ID, "toolName": name, "args": args.raw})

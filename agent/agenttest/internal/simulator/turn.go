@@ -10,10 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/drover-runtime/drover/internal/lazy"
 
 	"github.com/drover-runtime/drover/agent/agenttest/internal/script"
 )
@@ -151,11 +152,11 @@ func (t *turn) stopsAfter(step int, call script.ToolCall, output string, ok bool
 	return answer.Stop
 }
 
-var soundsLikeChange = regexp.MustCompile(`(?i)\b(fix|implement|refactor)\b`)
+var soundsLikeChange = lazy.Regexp(`(?i)\b(fix|implement|refactor)\b`)
 
 // setUp pulls and installs, unasked, and reports whether that worked.
 func (t *turn) setUp(prompt string) bool {
-	if !soundsLikeChange.MatchString(prompt) {
+	if !soundsLikeChange().MatchString(prompt) {
 		return true
 	}
 	for _, step := range [][2]string{{".git", "git fetch --all --prune"}, {".git", "git pull --ff-only || true"}, {"package.json", "npm install"}} {
