@@ -87,6 +87,7 @@ func New(config Config) (*Server, error) {
 	s.skillRoutes()
 	s.approvalRoutes()
 	s.auditRoutes()
+	s.activityRoutes()
 	s.tenantRoutes()
 	s.tokenRoutes()
 	s.healthRoutes()

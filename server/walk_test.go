@@ -44,6 +44,7 @@ var walk = []step{
 	{viewer, "GET /v1/me", ""},
 	{viewer, "GET /v1/tenant", ""},
 	{viewer, "GET /v1/usage", ""},
+	{viewer, "GET /v1/activity", ""},
 	{viewer, "GET /v1/audit", ""},
 	{viewer, "GET /v1/audit/export", ""},
 	{viewer, "GET /v1/events?follow=false", ""},

@@ -44,8 +44,8 @@ func serveCommand() *cobra.Command {
 	var flags serveFlags
 	cmd := &cobra.Command{
 		Use:   "serve [--simulate] [--data DIR] [--listen ADDR] [--config FILE]",
-		Short: "Serve the HTTP API",
-		Long: `Serve the HTTP API, and supervise the sessions that are made through it.
+		Short: "Serve the HTTP API and the web console",
+		Long: `Serve the HTTP API and the web console, and supervise the sessions made through them.
 
 SIGTERM and Ctrl-C end the server and leave the agents running for the next one;
 "orchestrator shutdown" stops everything. SIGHUP reads the tenants and the TLS
@@ -173,9 +173,10 @@ func (flags serveFlags) serve(cmd *cobra.Command) (err error) {
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
 		handler.Close()
 	})
-	group.Add(s.serveOn(public, handler))
+	web := s.console(ctx, handler, keyring)
+	group.Add(s.serveOn(public, web))
 	group.Add(s.serveOn(owner, owner.guard(s.ownerRoutes(handler, quit))))
-	fmt.Fprint(cmd.OutOrStdout(), flags.welcome(address))
+	fmt.Fprint(cmd.OutOrStdout(), flags.welcome(address)+flags.invitation(web, address))
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	return group.Run()
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/runtime"
+	"github.com/drover-runtime/drover/server/api"
 )
 
 // follower reads one tenant's events. Its spans have the events' own times, and
@@ -22,8 +23,9 @@ type follower struct {
 	tracer trace.Tracer
 	stop   func()
 	// turns are those under way, by session.
-	turns map[string]*turn
-	swept time.Time
+	turns  map[string]*turn
+	swept  time.Time
+	recent activity
 }
 
 type turn struct {
@@ -135,6 +137,7 @@ func (f *follower) turnFinished(e agent.Event, p agent.TurnFinished) {
 	if p.StartedAt.IsZero() {
 		return // it never left the queue, and another turn may be under way
 	}
+	f.recent.add(e.Time, api.Activity{Turns: 1, Tokens: max(0, p.Tokens.Total)})
 	f.tokens.WithLabelValues("input").Add(float64(max(0, p.Tokens.Input)))
 	f.tokens.WithLabelValues("output").Add(float64(max(0, p.Tokens.Output)))
 	f.queueTime.Observe(p.StartedAt.Sub(p.QueuedAt).Seconds())
