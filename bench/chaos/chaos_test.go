@@ -128,6 +128,7 @@ func TestChecksCatchEachKindOfBreach(t *testing.T) {
 		"is audited as":        func(e *evidence) { e.Audit = nil },
 		"ended as":             func(e *evidence) { without(e, agent.TurnFinished{}) },
 		"neither as ended nor": func(e *evidence) { without(e, agent.ToolEnded{}, agent.TurnInterrupted{}) },
+		"neither ran nor":      func(e *evidence) { e.decisions = map[string]decided{"forgotten": {"echo", agent.Allow}} },
 		"ran again":            func(e *evidence) { alsoDid(e, e.deeds(agenttest.Ran)[0]) },
 		"on 0 decisions":       func(e *evidence) { alsoDid(e, agenttest.Entry{Deed: agenttest.Ran, Text: "rm"}) },
 		"was sent again": func(e *evidence) {

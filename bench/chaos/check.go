@@ -80,7 +80,7 @@ func (f *findings) check() (breaches []breach) {
 		j := e.readJournal(must)
 		e.checkProcesses(j, must)
 		e.checkPrompts(j, must)
-		e.checkDecisions(must)
+		e.checkDecisions(j, must)
 	}
 	return breaches
 }
@@ -195,7 +195,7 @@ func (e *evidence) checkPrompts(j journal, must demand) {
 	}
 }
 
-func (e *evidence) checkDecisions(must demand) {
+func (e *evidence) checkDecisions(j journal, must demand) {
 	stored, audited := map[string]agent.Action{}, map[string]agent.Action{}
 	for _, approval := range e.Approvals {
 		if approval.Decision != nil {
@@ -225,5 +225,9 @@ func (e *evidence) checkDecisions(must demand) {
 		ran[tool.Text]++
 		must(ran[tool.Text] <= allowed[tool.Text], governed, "%q ran %d times on %d decisions", tool.Text, ran[tool.Text], allowed[tool.Text])
 		must(ran[tool.Text] == 1, reported, "%q ran again", tool.Text)
+	}
+	for id, decision := range e.decisions {
+		must(decision.action == agent.Deny || ran[decision.command] > 0 || j.unknown[decision.command], durable,
+			"approval %s allowed %q, which neither ran nor is reported as unknown", id, decision.command)
 	}
 }

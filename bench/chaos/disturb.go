@@ -103,7 +103,7 @@ func (d *driver) visit(ctx context.Context, a *account, random *rand.Rand) error
 func (d *driver) victim(a *account, use func(*life)) (settled bool) {
 	d.witness.with(a.workspace, func(lives []*life) {
 		if len(lives) > 0 {
-			if l := lives[len(lives)-1]; !l.struck && !l.keeperStruck && belongs(d.root, l.pid) {
+			if l := lives[len(lives)-1]; !l.struck && !l.keeperStruck && l.alive() {
 				use(l)
 				settled = true
 			}

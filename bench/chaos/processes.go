@@ -15,6 +15,15 @@ func belongs(root string, pid int) bool {
 	return strings.HasPrefix(dir, root+"/")
 }
 
+func commandLine(pid int) string {
+	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	return strings.ReplaceAll(string(line), "\x00", " ")
+}
+
+// alive reports whether a pid is still this CLI's. Pids come round every minute or
+// so, and by then may be another session's keeper, or one of its threads.
+func (l *life) alive() bool { return strings.Contains(commandLine(l.pid), l.workspace) }
+
 // kill sends SIGKILL to one of the run's processes, and reports whether it was alive.
 func kill(root string, pid int) bool {
 	// The handle pins the process, so the pid cannot change hands after the look.
@@ -39,8 +48,7 @@ func killRest(root string) (left []string) {
 	var pids []int
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != os.Getpid() && belongs(root, pid) {
-			line, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline")
-			pids, left = append(pids, pid), append(left, fmt.Sprintf("%d %.80s", pid, bytes.ReplaceAll(line, []byte{0}, []byte{' '})))
+			pids, left = append(pids, pid), append(left, fmt.Sprintf("%d %.80s", pid, commandLine(pid)))
 		}
 	}
 	for _, pid := range pids {
