@@ -152,3 +152,32 @@ func TestRestoreRefusesWhatIsNotABackup(t *testing.T) {
 	}
 	assert.Empty(t, Must(os.ReadDir(outside)))
 }
+
+func TestEditsUnderReviewLandInTheRestoredWorkspace(t *testing.T) {
+	t.Parallel()
+	r := Simulated(t)
+	a := r.Agent(agent.Spec{ReviewChanges: true, Policy: Unrestricted})
+	original := a.Info().Workspace
+	a.Begin("Go on.", "write "+original+"/new reviewed")
+	a.Pending()
+	moveTo(r, backUp(r))
+	a.Decide(agent.Decision{Action: agent.Allow})
+	Nth[agent.ApprovalDelivered](a, 1)
+	assert.Equal(t, "reviewed", a.File("new"))
+	assert.NoFileExists(t, original+"/new")
+}
+
+func TestKeptAgentsDoNotNoticeACompaction(t *testing.T) {
+	t.Parallel()
+	r := Simulated(t, kept(t))
+	a := r.Agent(agent.Spec{})
+	turn := a.Begin("Go on.", "run true", "say finished")
+	a.Pending()
+	require.NoError(t, r.Detach())
+	_, _, err := runtime.Compact(r.Ctx, r.Config.Dir)
+	require.NoError(t, err)
+	r.Reopen()
+	a.Decide(agent.Decision{Action: agent.Allow})
+	assert.Equal(t, "finished", a.Finish(turn).Output)
+	assertUnnoticed(t, a)
+}

@@ -95,17 +95,18 @@ func holdsWork(t *testing.T, r *Rig, disk smallDisk) {
 		acknowledged <- err
 	}()
 	r.Until("commits fail", func() bool { return errors.Is(r.Err(), agent.ErrStorage) })
-	latest := Must(r.Latest(r.Ctx))
+	integrity := Must(r.Verify(r.Ctx))
+	assert.Empty(t, integrity.Problems)
+	assert.NotEmpty(t, integrity.Unchecked)
+	latest, asked := Must(r.Latest(r.Ctx)), len(r.Model.Requests())
 	require.NoError(t, os.Mkdir(workspace+"/gate", 0o700))
+	r.Until("the model is asked for the next tool", func() bool { return len(r.Model.Requests()) > asked })
 	_, decideErr := r.Approvals().Decide(r.Ctx, approval.ID, agent.Decision{Action: agent.Allow})
 	_, promptErr := free.Session().Prompt(r.Ctx, "Refused.")
 	_, backupErr := r.Backup(r.Ctx, io.Discard)
 	for _, err := range []error{decideErr, promptErr, backupErr} {
 		assert.ErrorIs(t, err, agent.ErrStorage)
 	}
-	integrity := Must(r.Verify(r.Ctx))
-	assert.Empty(t, integrity.Problems)
-	assert.NotEmpty(t, integrity.Unchecked)
 	assert.Empty(t, acknowledged)
 	assert.Equal(t, latest, Must(r.Latest(r.Ctx)))
 	assert.Empty(t, free.File("log")+asking.File("log"))

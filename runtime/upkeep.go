@@ -22,8 +22,8 @@ type Retention struct {
 	// EventBytes bounds the stored events of all tenants together. The oldest go
 	// first, and only from tenants that have more than an equal share.
 	EventBytes int64 `json:"event_bytes,omitzero"`
-	// AuditAge is how long audit records and settled approvals are kept. Nothing
-	// else drops an audit record.
+	// AuditAge is how long audit records and settled approvals are kept, whatever
+	// the other two say.
 	AuditAge time.Duration `json:"audit_age,omitzero"`
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -84,12 +85,22 @@ func trimBesideCommits(b *testing.B, dir string, sessions int) {
 	b.ReportMetric(waits[len(waits)-1].Seconds()*1e3, "worst-commit-ms")
 }
 
+func cpuTime() (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		Must(0, syscall.Getrusage(who, &usage))
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
+}
+
 func BenchmarkUpkeep(b *testing.B) {
 	for _, sessions := range []int{100, 1000} {
 		b.Run(fmt.Sprint(sessions, "-sessions"), func(b *testing.B) {
 			timed := func(what string, work func()) {
-				began := time.Now()
+				began, used := time.Now(), cpuTime()
 				work()
+				b.ReportMetric((cpuTime() - used).Seconds(), what+"-cpu-s")
 				b.ReportMetric(time.Since(began).Seconds(), what+"-s")
 			}
 			for b.Loop() {
