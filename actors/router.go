@@ -1,7 +1,8 @@
 package actors
 
 import (
-	"strings"
+	"path"
+	"strconv"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -15,6 +16,10 @@ import (
 type tenantActor struct {
 	tenant   *Tenant
 	children map[string]*child
+	// sessions has the session of each actor that has not terminated, by its name.
+	sessions map[string]string
+	// names are free to be used again. The library's registry grows with each new one.
+	names []string
 	// settled is closed when the last child has gone, once shutdown has begun.
 	settled chan struct{}
 	closing bool
@@ -22,6 +27,7 @@ type tenantActor struct {
 
 type child struct {
 	pid       *actor.PID
+	actor     *sessionActor // only to tell it from a later one with its name
 	forwarded int
 }
 
@@ -33,7 +39,7 @@ type routed struct {
 // atRest says that a session's actor had nothing left to do after so many requests.
 type atRest struct {
 	session string
-	pid     *actor.PID
+	actor   *sessionActor
 	handled int
 }
 
@@ -49,16 +55,18 @@ func (t *tenantActor) receive(ctx actor.Context) {
 		t.forward(ctx, message)
 	case atRest:
 		// If more has been forwarded since, the child will report again.
-		if c := t.children[message.session]; c != nil && c.pid.Equal(message.pid) && c.forwarded == message.handled {
+		if c := t.children[message.session]; c != nil && c.actor == message.actor && c.forwarded == message.handled {
 			delete(t.children, message.session)
 			ctx.Poison(c.pid)
 		}
 	case *actor.Terminated:
 		// Only a child that failed beyond the supervisor's patience is still listed.
-		_, id, _ := strings.Cut(message.Who.Id, "#")
-		if c := t.children[id]; c != nil && c.pid.Equal(message.Who) {
+		name := path.Base(message.Who.Id)
+		if id := t.sessions[name]; t.children[id] != nil && t.children[id].pid.Equal(message.Who) {
 			delete(t.children, id)
 		}
+		delete(t.sessions, name)
+		t.names = append(t.names, name)
 	case shutDown:
 		t.closing, t.settled = true, message.settled
 		for id := range t.children {
@@ -79,15 +87,18 @@ func (t *tenantActor) receive(ctx actor.Context) {
 func (t *tenantActor) forward(ctx actor.Context, message routed) {
 	c := t.children[message.session]
 	if c == nil {
-		a := &sessionActor{tenant: t.tenant, id: message.session, state: message.request.create}
-		name := ctx.ActorSystem().ProcessRegistry.NextId() + "#" + message.session
+		a := &sessionActor{tenant: t.tenant, id: message.session, state: message.request.create, life: lives.Add(1)}
+		name := strconv.Itoa(len(t.sessions))
+		if free := len(t.names); free > 0 {
+			name, t.names = t.names[free-1], t.names[:free-1]
+		}
 		pid, err := ctx.SpawnNamed(actor.PropsFromFunc(a.receive), name)
 		if err != nil {
 			message.request.reply(err)
 			return
 		}
-		c = &child{pid: pid}
-		t.children[message.session] = c
+		c = &child{pid: pid, actor: a}
+		t.children[message.session], t.sessions[name] = c, message.session
 	}
 	c.forwarded++
 	ctx.Send(c.pid, message.request)

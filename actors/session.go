@@ -28,8 +28,9 @@ type sessionActor struct {
 	// state is nil while it is being loaded, and after gone is set.
 	state *session.State
 	gone  error
-	// life counts loads. Inputs that were meant for an earlier life are dropped.
-	life    int
+	// life is new with each load, and is no other actor's. Inputs that were meant
+	// for another life are dropped.
+	life    uint64
 	fault   *agent.Fault // of the last panic
 	closing bool
 
@@ -47,9 +48,11 @@ type sessionActor struct {
 	timerAt  time.Time
 }
 
+var lives atomic.Uint64
+
 // delivery is an input from the actor's own process, timer or job.
 type delivery struct {
-	life  int
+	life  uint64
 	input session.Input
 	// done is called once the input is committed, or dropped.
 	done func(error)
@@ -57,7 +60,7 @@ type delivery struct {
 }
 
 type loaded struct {
-	life  int
+	life  uint64
 	state *session.State
 	// child is its CLI, if that has outlived the last host.
 	child *supervisor.Process
@@ -173,7 +176,8 @@ func (a *sessionActor) deliver(d delivery) {
 // load reads the session, once its earlier commits and process are out of the
 // way and first has run. Until then requests wait.
 func (a *sessionActor) load(first func()) {
-	a.life++
+	a.life = lives.Add(1)
+	fresh := a.process == nil && a.fault == nil
 	system, self, life, old := a.tenant.system, a.self, a.life, a.process
 	a.state, a.process, a.busy = nil, nil, 0
 	a.commit(session.Result{}, func(error) {
@@ -187,7 +191,7 @@ func (a *sessionActor) load(first func()) {
 			if l.err = err; err == nil {
 				l.state, l.err = session.Restore(record)
 			}
-			if l.err == nil && life == 1 {
+			if l.err == nil && fresh {
 				l.child = a.tenant.adopt(l.state)
 			}
 			system.actors.Root.Send(self, l)
@@ -277,7 +281,7 @@ func (a *sessionActor) restIfDone() {
 		return
 	}
 	a.tenant.system.folders.release(a.id)
-	root, parent, message := a.tenant.system.actors.Root, a.tenant.pid, atRest{a.id, a.self, a.handled}
+	root, parent, message := a.tenant.system.actors.Root, a.tenant.pid, atRest{a.id, a, a.handled}
 	a.commit(session.Result{}, func(error) { root.Send(parent, message) })
 }
 

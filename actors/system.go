@@ -107,7 +107,7 @@ type spawnTenant struct {
 
 func receiveAsRoot(ctx actor.Context) {
 	if message, ok := ctx.Message().(spawnTenant); ok {
-		router := &tenantActor{tenant: message.tenant, children: map[string]*child{}}
+		router := &tenantActor{tenant: message.tenant, children: map[string]*child{}, sessions: map[string]string{}}
 		message.spawned <- ctx.Spawn(actor.PropsFromFunc(router.receive, actor.WithSupervisor(always(actor.RestartDirective))))
 	}
 }

@@ -109,7 +109,12 @@ func (f *Fleet) Stream(ctx context.Context, options Options) (summary Summary, e
 	for _, variant := range f.variants() {
 		clis[variant.Name] = f.cli(&variant)
 	}
-	if r.host, err = openHost(lasting, f.confine(options.Runtime), clis); err != nil {
+	config, counts := f.confine(options.Runtime), r.plan.Counts
+	if parallel := cmp.Or(f.Parallel, DefaultParallel); counts[StandingNew]+counts[StandingChanged]+counts[StandingAgain] > parallel {
+		// The next trials' CLIs start while these run.
+		config.WarmPool = cmp.Or(config.WarmPool, (parallel+len(clis)-1)/len(clis))
+	}
+	if r.host, err = openHost(lasting, config, clis); err != nil {
 		return summary, err
 	}
 	r.results, r.scratch, r.exports = &Results{dir: r.host.dir}, filepath.Join(r.host.dir, "fleet-scratch"), r.host.dir+".fleet-exports"

@@ -3,22 +3,18 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"strconv"
 	"sync"
-	"syscall"
+	"time"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
-
-	"github.com/drover-runtime/drover/internal/reexec"
 )
 
 const (
-	confineHelper = "confine"
 	// oldestLandlock is the first version that governs truncation: Linux 6.2.
 	oldestLandlock = 3
 
@@ -29,8 +25,6 @@ const (
 		ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym | ll.AccessFSRefer | ll.AccessFSResolveUnix
 	governed = writeDir | ll.AccessFSMakeChar | ll.AccessFSMakeBlock
 )
-
-func init() { reexec.Handle(confineHelper, confineAndExec) }
 
 // CanConfine returns why this kernel cannot confine a process, if it cannot.
 var CanConfine = sync.OnceValue(func() error {
@@ -126,53 +120,24 @@ func (c Confinement) Do(work func() error) error {
 	return <-done
 }
 
-// startConfined starts a helper that confines itself and becomes the program.
-// A confined thread in the keeper would be within the program's reach.
-func startConfined(c Confinement, argv []string, attributes *os.ProcAttr) (*os.Process, error) {
-	ruleset, err := c.ruleset()
-	if err != nil {
+// startConfined starts a program from a confined thread, which then ends. Until it
+// has, the program could trace it, and through it the keeper.
+func startConfined(c Confinement, argv []string, attributes *os.ProcAttr) (program *os.Process, err error) {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, err
 	}
-	defer ruleset.Close()
-	outcome, theirs, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer outcome.Close()
-	helper := append([]string{"drover-confine"}, reexec.Args(confineHelper, append([]string{attributes.Dir}, argv...)...)...)
-	attributes.Dir, attributes.Files = "/", append(attributes.Files, ruleset, theirs)
-	program, err := os.StartProcess(selfPath(), helper, attributes)
-	theirs.Close()
-	if err != nil {
-		return nil, err
-	}
-	failure, _ := io.ReadAll(outcome) // a successful exec closes it
-	if len(failure) == 0 {
-		return program, nil
-	}
-	_, _ = program.Wait()
-	if errno, err := strconv.Atoi(string(failure)); err == nil {
-		return nil, &os.PathError{Op: "exec", Path: argv[0], Err: syscall.Errno(errno)}
-	}
-	return nil, fmt.Errorf("confine: %s", failure)
-}
-
-func confineAndExec(args []string) int {
-	const ruleset, outcome = 3, 4
-	syscall.CloseOnExec(ruleset)
-	syscall.CloseOnExec(outcome)
-	err := restrictThread(ruleset)
-	if err == nil {
-		err = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0) // each thread has its own
-	}
-	if err == nil && args[0] != "" {
-		err = os.Chdir(args[0])
-	}
-	report := fmt.Sprint(err)
-	if err == nil {
-		errno, _ := errors.AsType[syscall.Errno](syscall.Exec(args[1], args[1:], os.Environ()))
-		report = strconv.Itoa(int(errno))
-	}
-	_, _ = syscall.Write(outcome, []byte(report))
-	return 1
+	thread := 0
+	attributes.Sys.Pdeathsig = 0 // it would fire with the thread; the host sweeps after a killed keeper
+	err = c.Do(func() (err error) {
+		thread = unix.Gettid()
+		program, err = os.StartProcess(argv[0], argv, attributes)
+		return err
+	})
+	go func() {
+		for thread != 0 && unix.Tgkill(os.Getpid(), thread, 0) == nil {
+			time.Sleep(time.Millisecond)
+		}
+		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)
+	}()
+	return program, err
 }

@@ -32,6 +32,7 @@ type serveFile struct {
 
 	Confinement runtime.Confinement `json:"confinement"`
 	MaxLive     int                 `json:"max_live"`
+	WarmPool    int                 `json:"warm_pool"`
 	IdleTimeout time.Duration       `json:"idle_timeout"`
 	KeepFor     time.Duration       `json:"keep_for"`
 	Retention   runtime.Retention   `json:"retention"`
@@ -145,7 +146,7 @@ func (r *configReader) profiles(profiles map[string]agent.CLI, above agent.CLI, 
 
 func (f *serveFile) runtime() runtime.Config {
 	return runtime.Config{
-		CLI: f.CLI, Profiles: f.Profiles, Confinement: f.Confinement, MaxLive: f.MaxLive, IdleTimeout: f.IdleTimeout, KeepFor: f.KeepFor,
+		CLI: f.CLI, Profiles: f.Profiles, Confinement: f.Confinement, MaxLive: f.MaxLive, WarmPool: f.WarmPool, IdleTimeout: f.IdleTimeout, KeepFor: f.KeepFor,
 		Retention: f.Retention,
 	}
 }
