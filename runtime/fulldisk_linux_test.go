@@ -86,6 +86,7 @@ func holdsWork(t *testing.T, r *Rig, disk smallDisk) {
 	askingTurn := asking.Begin("Go on.", "run echo once >> log", "say finished")
 	approval, workspace := asking.Pending(), free.Info().Workspace
 	r.Until("the tool runs", func() bool { _, err := os.Stat(workspace + "/began"); return err == nil })
+	Nth[agent.ToolStarted](free, 1) // so that the first commit to fail is the prompt's
 
 	// The store has free pages of its own, so it takes a large prompt to need more.
 	disk.fill()
