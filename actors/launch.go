@@ -29,7 +29,7 @@ func (p *process) run() session.Exited {
 	var release func()
 	err := p.slot.await(p.ctx)
 	if err == nil {
-		err = p.prepare()
+		err = cmp.Or(system.awaitSpace(p.ctx), p.prepare())
 	}
 	if err == nil {
 		release, err = system.starts.acquire(p.ctx, p.tenant.Store.Name)
@@ -204,7 +204,7 @@ func (p *process) attach(ctx context.Context, launch session.Launch, ready *sess
 		return err
 	}
 	if repaired != nil {
-		launch.Committed--
+		launch.Committed -= repaired.DroppedMessages
 		p.tell(session.Repaired{ConversationRepaired: *repaired})
 	}
 	messages, err := p.client.Attach(ctx, launch.SavedID, launch.Committed)

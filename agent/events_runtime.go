@@ -36,11 +36,12 @@ type RestartScheduled struct {
 	Reason  string `json:"reason"`
 }
 
-// ConversationRepaired reports that a cut-off last line was dropped from the saved
+// ConversationRepaired reports that cut-off messages were dropped from the saved
 // conversation.
 type ConversationRepaired struct {
-	DroppedBytes int    `json:"dropped_bytes"`
-	Backup       string `json:"backup"` // a copy of the file as it was
+	DroppedMessages int    `json:"dropped_messages"`
+	DroppedBytes    int    `json:"dropped_bytes"`
+	Backup          string `json:"backup"` // a copy of the file as it was
 }
 
 // Noise is output that was not a protocol message.

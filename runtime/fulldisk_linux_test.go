@@ -136,3 +136,22 @@ func TestCompactionOnAFullDiskLeavesTheStoreAsItWas(t *testing.T) {
 		assert.Empty(t, Must(filepath.Glob(r.Config.Dir+"/.*")))
 	})
 }
+
+func TestARestartOnAFullDiskWaitsForSpace(t *testing.T) {
+	onSmallDisk(t, func(disk smallDisk) {
+		if os.Getenv(limitedChild) != "" {
+			t.Log("a limit on files does not show as a full disk")
+			return
+		}
+		r := Simulated(t, disk.holdsData)
+		a, other := r.Agent(agent.Spec{Recovery: agent.Recovery{MaxRestarts: 1}}), r.Agent(agent.Spec{})
+		a.Run("say before")
+		other.Run("flood 1000 1000")
+		require.NoError(t, other.Session().Discard(r.Ctx)) // which leaves the store pages to go on with
+		disk.fill()
+		a.Kill()
+		assert.Never(t, func() bool { return a.Info().State == agent.StateParked }, 500*time.Millisecond, 10*time.Millisecond)
+		disk.free()
+		assert.Equal(t, "after", a.Run("say after"))
+	})
+}

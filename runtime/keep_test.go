@@ -101,7 +101,8 @@ func TestRestartsInMidStreamLoseAndRepeatNothing(t *testing.T) {
 	turn := a.Begin("Go on.", steps...)
 	for seen := 0; !Must(a.Session().Turn(turn).Info(r.Ctx)).Status.Done(); seen++ {
 		n := 0
-		for range a.Session().Turn(turn).Events(r.Ctx, runtime.After(Must(a.Session().Latest(r.Ctx)))) {
+		for _, err := range a.Session().Turn(turn).Events(r.Ctx, runtime.After(Must(a.Session().Latest(r.Ctx)))) {
+			require.NoError(t, err)
 			if n++; n > 1+seen%7 {
 				break
 			}

@@ -99,6 +99,19 @@ func TestCutOffLineAndStaleLockAreRepaired(t *testing.T) {
 	})
 }
 
+func TestMessageTornByAFullDiskIsRepaired(t *testing.T) {
+	EachCLI(t, func(t *testing.T, r *Rig) {
+		a := r.Agent(agent.Spec{})
+		a.Run("say marmalade")
+		Write(a.Saved(), "conversation.jsonl", Read(a.Saved(), "conversation.jsonl")+`{"role":"user","cont`)
+		a.Run("say quince") // its prompt joins the torn line
+		a.Kill()
+		a.Run("say next")
+		assert.Equal(t, 1, Nth[agent.ConversationRepaired](a, 1).DroppedMessages)
+		assert.Equal(t, 1, mentions(r.LastRequest(), "say quince"))
+	})
+}
+
 func TestToolCutShortIsReportedAndNotRepeated(t *testing.T) {
 	EachCLI(t, func(t *testing.T, r *Rig) {
 		a := r.Agent(unrestricted)

@@ -67,7 +67,10 @@ func (c Confinement) ruleset() (*os.File, error) {
 		defer unix.Close(fd)
 		grant("/proc/self/fd/"+strconv.Itoa(fd), writeFile, writeDir)
 	}
-	config := landlock.MustConfig(landlock.AccessFSSet(governed), landlock.ScopedSet(ll.ScopeAbstractUnixSocket|ll.ScopeSignal))
+	config, err := landlock.NewConfig(landlock.AccessFSSet(governed), landlock.ScopedSet(ll.ScopeAbstractUnixSocket|ll.ScopeSignal))
+	if err != nil {
+		return nil, err
+	}
 	fd, _, err := config.BestEffort().NewRulesetFD(rules...)
 	if err != nil || fd < 0 {
 		return nil, fmt.Errorf("make the Landlock rules: %w", err)

@@ -3,7 +3,6 @@ package autohand
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -96,7 +95,13 @@ func (h Home) Progress(id string) (agent.Progress, error) {
 			return err
 		}
 		defer conversation.Close()
-		return conversation.Sync()
+		// The CLI also counts a message that it failed to write, as on a full disk.
+		lines, written := scanLines(conversation), 0
+		for lines.Scan() {
+			written++
+		}
+		saved.MessageCount = min(saved.MessageCount, written)
+		return cmp.Or(lines.Err(), conversation.Sync())
 	})
 	return agent.Progress{Messages: saved.MessageCount, Tokens: saved.tokens()}, err
 }
@@ -105,44 +110,74 @@ func (m metadata) tokens() agent.Tokens {
 	return agent.Tokens{Input: m.Usage.PromptTokens, Output: m.Usage.CompletionTokens, Total: m.Usage.TotalTokens}
 }
 
-// Repair drops a cut-off last line from a saved conversation, which would fail
+// mend returns what is whole of a line. A message that a full disk cut short has
+// the next one joined to it, and one that a kill cut short is the last.
+func mend(line []byte, last bool) []byte {
+	if len(bytes.TrimSpace(line)) == 0 || json.Valid(line) {
+		return line
+	}
+	if i := bytes.LastIndex(line, []byte(`{"role":`)); i > 0 && json.Valid(line[i:]) {
+		return line[i:]
+	}
+	if last {
+		return nil
+	}
+	return line // no interrupted write explains it
+}
+
+// eachMended reads a conversation, and gives each line with its mended form.
+func eachMended(file *os.File, each func(line, mended []byte)) error {
+	lines := scanLines(io.NewSectionReader(file, 0, 1<<62))
+	var previous []byte
+	for lines.Scan() {
+		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
+			continue
+		}
+		if previous != nil {
+			each(previous, mend(previous, false))
+		}
+		previous = append(previous[:0], lines.Bytes()...)
+	}
+	if previous != nil {
+		each(previous, mend(previous, true))
+	}
+	return lines.Err()
+}
+
+// Repair drops cut-off messages from a saved conversation, which would fail
 // every attach, after copying the file. It returns nil if all was well.
 func (h Home) Repair(id string) (repaired *agent.ConversationRepaired, err error) {
 	err = h.with(func(root *os.Root) error {
-		file, err := openFile(root, conversationFile(id), os.O_RDWR)
+		file, err := openFile(root, conversationFile(id), os.O_RDONLY)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		var last []byte
-		var start, end int64
-		lines := scanLines(file)
-		for lines.Scan() {
-			if len(bytes.TrimSpace(lines.Bytes())) > 0 {
-				start, last = end, append(last[:0], lines.Bytes()...)
+		var cut agent.ConversationRepaired
+		unended := false // or the next message would join it
+		err = eachMended(file, func(line, mended []byte) {
+			if unended = !bytes.HasSuffix(line, []byte{'\n'}); len(mended) < len(line) {
+				cut.DroppedMessages++
+				cut.DroppedBytes += len(line) - len(mended)
 			}
-			end += int64(len(lines.Bytes()))
-		}
-		switch {
-		case lines.Err() != nil || last == nil:
-			return lines.Err()
-		case json.Valid(last) && last[len(last)-1] != '\n':
-			_, err := file.WriteAt([]byte{'\n'}, end) // or the next message would join it
-			return err
-		case json.Valid(last):
-			return nil
-		}
-		name := fmt.Sprintf("%s.cut-at-%d", conversationFile(id), end)
-		backup, err := openFile(root, name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
-		if err != nil {
+		})
+		if err != nil || cut.DroppedMessages == 0 && !unended {
 			return err
 		}
-		_, err = io.Copy(backup, io.NewSectionReader(file, 0, end))
-		if err := cmp.Or(err, backup.Sync(), backup.Close()); err != nil {
-			return err
+		if cut.DroppedMessages > 0 {
+			name := fmt.Sprintf("%s.cut-%d", conversationFile(id), time.Now().UnixMilli())
+			if err := writeWhole(root, name, func(w io.Writer) error { _, err := io.Copy(w, file); return err }); err != nil {
+				return err
+			}
+			cut.Backup, repaired = h.path(name), &cut
 		}
-		repaired = &agent.ConversationRepaired{DroppedBytes: int(end - start), Backup: h.path(name)}
-		return file.Truncate(start)
+		return writeWhole(root, conversationFile(id), func(w io.Writer) error {
+			return eachMended(file, func(_, mended []byte) {
+				if mended != nil {
+					_, _ = fmt.Fprintf(w, "%s\n", bytes.TrimSuffix(mended, []byte{'\n'})) // the flush reports a failure
+				}
+			})
+		})
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil // the attach decides whether there should have been one

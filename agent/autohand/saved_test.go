@@ -79,3 +79,12 @@ func TestFreshSessionIsKeptAndEmptyOnesAreDropped(t *testing.T) {
 	_, err = home.FreshSavedID()
 	assert.ErrorIs(t, err, agent.ErrAttach, "it never guesses")
 }
+
+func TestProgressLeavesOutAMessageThatWasNeverWritten(t *testing.T) {
+	home, id := Home{Dir: t.TempDir()}, NewSavedID()
+	writeFile(t, home.path(metadataFile(id)), `{"messageCount": 3}`)
+	writeFile(t, home.path(conversationFile(id)), "{}\n{}\n")
+	progress, err := home.Progress(id)
+	require.NoError(t, err)
+	require.Equal(t, 2, progress.Messages)
+}

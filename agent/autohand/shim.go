@@ -2,6 +2,7 @@ package autohand
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -92,7 +93,7 @@ func placeBeside(self, dir string) (string, error) {
 	if os.Link(self, path+".new") != nil {
 		program, err := os.ReadFile(self)
 		if err := cmp.Or(err, os.WriteFile(path+".new", program, 0o700), os.Chtimes(path+".new", info.ModTime(), info.ModTime())); err != nil {
-			return "", err
+			return "", errors.Join(err, os.Remove(path+".new"))
 		}
 	}
 	return path, os.Rename(path+".new", path)

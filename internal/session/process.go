@@ -75,13 +75,13 @@ func (in Ready) apply(m *machine) error {
 	return nil
 }
 
-// Repaired reports that the saved conversation has lost a cut-off last line,
+// Repaired reports that the saved conversation has lost cut-off messages,
 // which may have been counted.
 type Repaired struct{ agent.ConversationRepaired }
 
 func (in Repaired) apply(m *machine) error {
 	m.emit(in.ConversationRepaired)
-	m.Saved.Messages = max(m.Saved.Messages-1, 0)
+	m.Saved.Messages = max(m.Saved.Messages-in.DroppedMessages, 0)
 	return nil
 }
 

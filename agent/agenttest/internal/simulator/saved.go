@@ -66,7 +66,10 @@ func (s *simulator) register(id string) error {
 
 func writeJSON(path string, value any) error {
 	text, err := json.Marshal(value)
-	return errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path+".tmp", text, 0o600), os.Rename(path+".tmp", path))
+	if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path+".tmp", text, 0o600)); err != nil {
+		return err
+	}
+	return os.Rename(path+".tmp", path)
 }
 
 func (v *saved) writeMetadata() error {
