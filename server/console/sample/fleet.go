@@ -60,7 +60,7 @@ var fleet = []member{{
 		"think 4s", `write GUIDE.md # Guide\n\nInstall it, then run it.\n`, "think 3s", "run wc -w GUIDE.md", "say The guide is drafted; more is to come.",
 	},
 }, {
-	spec:   agent.Spec{Name: "out-of-restarts", Recovery: agent.Recovery{MaxRestarts: 1}},
+	spec:   agent.Spec{Name: "out-of-restarts", Recovery: agent.Recovery{MaxRestarts: 2}},
 	prompt: "Crash more often than the restart budget allows.",
-	steps:  []string{"crash", "crash", "say Revived, and done."},
+	steps:  []string{"crash", "crash", "crash", "say Revived, and done."},
 }}

@@ -30,14 +30,14 @@ type member struct {
 
 // Run makes the sample's sessions, or takes up those of an earlier Run, and
 // prompts them until ctx ends. The tenant's CLI must be the simulator. A session
-// that someone stops is left alone.
+// that someone stops or deletes is left alone.
 func Run(ctx context.Context, tenant *runtime.Tenant) error {
 	var work sync.WaitGroup
 	failures := make([]error, len(fleet))
 	for i, m := range fleet {
 		work.Go(func() {
 			err := m.live(ctx, tenant)
-			if ctx.Err() == nil && !errors.Is(err, agent.ErrStopped) && !errors.Is(err, agent.ErrParked) {
+			if ctx.Err() == nil && !errors.Is(err, agent.ErrStopped) && !errors.Is(err, agent.ErrParked) && !errors.Is(err, agent.ErrNotFound) {
 				failures[i] = err
 			}
 		})

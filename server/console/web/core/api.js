@@ -40,9 +40,6 @@ export const get = (path, query) => request('GET', path, { query }).then(json);
 export const post = (path, body) => request('POST', path, { body }).then(json);
 export const sessionPath = (id) => `v1/sessions/${encodeURIComponent(id)}`;
 
-/** An idempotency key. crypto.randomUUID is missing from pages without TLS. */
-export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join('-');
-
 export async function signIn(token) {
   if (!/^[!-~]+$/.test(token)) throw new Problem({ status: 401, detail: 'that is not a token' });
   await request('GET', 'v1/me', { token });

@@ -1,5 +1,5 @@
 // Hooks that keep what a page shows up to date.
-import { createContext, useContext, useEffect, useLayoutEffect, useMemo, useState } from './ui.js';
+import { createContext, useContext, useEffect, useLayoutEffect, useMemo, useRef, useState } from './ui.js';
 import { get } from './api.js';
 import { follow } from './stream.js';
 
@@ -71,6 +71,20 @@ export function useAction() {
     }
   }
   return { ...state, run };
+}
+
+/**
+ * Returns a function that gives the same idempotency key until its input changes,
+ * so that sending again after a lost answer does nothing twice.
+ */
+export function useRequestKey() {
+  const last = useRef({});
+  return (input) => {
+    const text = JSON.stringify(input);
+    // crypto.randomUUID is missing from pages without TLS.
+    if (last.current.text !== text) last.current = { text, key: crypto.getRandomValues(new Uint32Array(4)).join('-') };
+    return last.current.key;
+  };
 }
 
 /** The value, once typing has paused. */

@@ -1,6 +1,6 @@
 // Folds a session's events into the entries of its timeline. Entries are kept in
 // blocks, each with a version, so that only what changed is drawn again.
-import { clock, gist, plural, tokens } from './format.js';
+import { clock, gist, plural, sentence, tokens, words } from './format.js';
 
 const blockSize = 25;
 const mostOutput = 100_000;
@@ -9,8 +9,8 @@ const mostOutput = 100_000;
 const notes = {
   'process.ready': (d) => (d.attached ? ['good', `Reattached to the saved conversation, with ${plural(d.messages, 'message')}`] : ['quiet', 'Agent started']),
   'process.adopted': () => ['good', 'The agent outlived a restart of the host, and was adopted'],
-  'process.exited': (d) => d.fault && ['bad', `Crashed: ${d.status}`, [d.fault.message, d.stderr].filter(Boolean).join('\n')],
-  'process.restart_scheduled': (d) => ['warn', `Restarting: ${d.reason}`],
+  'process.exited': (d) => d.fault && ['bad', `Crashed (${d.status})`, [d.fault.message, d.stderr].filter(Boolean).join('\n')],
+  'process.restart_scheduled': (d) => ['warn', sentence(d.reason)],
   'process.noise': (d) => ['quiet', 'Stray output', d.text],
   'session.state': (d) => ({ parked: ['bad', `Parked: ${d.fault?.message}`], stopped: ['quiet', 'Stopped'], hibernated: ['quiet', 'Hibernated'] })[d.state],
   'session.repaired': (d) => ['warn', `Dropped ${plural(d.dropped_bytes, 'byte')} that were cut off in the saved conversation`],
@@ -21,8 +21,8 @@ const notes = {
   'turn.interrupted': (d) => ['warn', `Turn interrupted${d.unknown_tools ? ', with calls of unknown outcome' : ''}`, d.unknown_tools?.map((t) => `${t.tool} ${t.summary}`).join('\n')],
   'turn.continued': (d) => ['good', 'Turn continued', d.text],
   'turn.throttled': (d) => ['warn', `Rate limited until ${clock(d.resume_at)}`, d.reason],
-  'turn.finished': (d) => [d.fault ? 'bad' : 'quiet', `Turn ${d.id} ${d.status}${d.fault ? `: ${d.fault.message}` : ''} · tokens: ${tokens(d.tokens)}`],
-  'automode.status': (d) => ['calm', `Auto-mode: ${d.status.replace('_', ' ')}`, d.fault?.message],
+  'turn.finished': (d) => [d.fault ? 'bad' : 'quiet', `Turn ${d.id} ${d.status}${d.fault ? `: ${d.fault.message}` : ''} · ${tokens(d.tokens)} tokens`],
+  'automode.status': (d) => ['calm', `Auto-mode: ${words(d.status)}`, d.fault?.message],
 };
 
 export const kinds = 'process,session,tool,approval,turn,automode,message';
@@ -49,7 +49,7 @@ export class History {
       case 'approval.requested': return this.#open.set(d.approval.id, this.#push(event, { type: 'approval', approval: d.approval }));
       case 'approval.resolved': return this.#close(d.id, () => ({ resolution: d }));
     }
-    const [tone, text, detail] = notes[kind]?.(d) || [];
+    const [tone, text, detail] = (event.seq === 1 && kind === 'session.state' ? ['quiet', 'Created'] : notes[kind]?.(d)) || [];
     return text && this.#push(event, { type: 'note', tone, text, detail });
   }
 

@@ -3,19 +3,21 @@ import { html, useMemo, useState } from '../core/ui.js';
 import { download, request } from '../core/api.js';
 import { useAction, useLive, usePages, useSettled } from '../core/data.js';
 import { gist, moment } from '../core/format.js';
-import { Badge, Empty, Failure, Field, PagedTable, visible } from '../parts/basics.js';
+import { Badge, Empty, Failure, Field, Folded, PagedTable, visible } from '../parts/basics.js';
 import { SessionLink } from '../parts/session-name.js';
 
-const kinds = { tool_start: 'started', policy: 'policy' };
+const kinds = { tool_start: 'started', policy: 'policy set' };
 
 const columns = [
   ['Time', (r) => moment(r.time), 'muted wide'],
   ['Session', (r) => r.session && html`<${SessionLink} id=${r.session} />`, 'wide'],
   ['What', (r) => html`<${Badge} word=${r.action ?? r.outcome ?? kinds[r.kind] ?? r.kind} />`],
-  ['Call', (r) => html`
+  ['Record', (r) => html`
     <div class="muted narrow">${moment(r.time)} ${r.session && html`· <${SessionLink} id=${r.session} />`}</div>
-    <strong>${visible(r.tool)}</strong> <code>${visible(gist(r.args))}</code>
-    ${(r.by || r.rule || r.reason) && html`<div class="muted">${visible([r.by ?? r.rule, r.reason].filter(Boolean).join(': '))}</div>`}`, 'grow'],
+    <${Folded} detail=${r.args && JSON.stringify(r.args, null, 2)}>
+      ${r.tool && html`<strong>${visible(r.tool)}</strong><code>${visible(gist(r.args))}</code>`}
+      <span class="muted">${visible([r.by ? `by ${r.by}` : r.rule, r.reason].filter(Boolean).join(': '))}</span>
+    <//>`, 'grow'],
 ];
 
 const instant = (local) => (local && !Number.isNaN(Date.parse(local)) ? new Date(local).toISOString() : '');

@@ -13,8 +13,9 @@ function Gone({ resolution }) {
   return html`<div class="card" role="status"><${Empty} title=${visible(title)}>Choose the next one from the list.<//></div>`;
 }
 
-function Inbox({ pending, first }) {
+function Inbox({ listed, first }) {
   const { resolved } = useLive();
+  const pending = listed.filter(({ id }) => !resolved.has(id));
   const [chosen, choose] = useState(first || pending[0]?.id);
   const list = useRef(), latest = useRef();
   const at = pending.findIndex(({ id }) => id === chosen), current = pending[at];
@@ -23,9 +24,10 @@ function Inbox({ pending, first }) {
   const move = (step) => pending.length && choose(pending[at < 0 ? 0 : Math.max(0, Math.min(pending.length - 1, at + step))].id);
   useKeys({ j: () => move(1), k: () => move(-1) });
   useLayoutEffect(() => { list.current?.querySelector('[aria-current]')?.scrollIntoView({ block: 'nearest' }); }, [chosen]);
-  useLayoutEffect(() => { if (!chosen || !pending.length) choose(pending[0]?.id); }, [chosen, pending[0]?.id]);
+  useLayoutEffect(() => { if (!chosen) choose(pending[0]?.id); }, [chosen, pending[0]?.id]);
 
-  function advance({ id }) {
+  function advance({ id, status, decision }) {
+    resolved.set(id, { status, decision }); // its event may be yet to come
     const others = latest.current.filter((other) => other.id !== id);
     choose((now) => (now === id ? (others[at] ?? others.at(-1))?.id : now));
   }
@@ -50,5 +52,5 @@ export function Page({ id }) {
       <h1>Approvals</h1>
       <p class="muted keys"><kbd>J</kbd><kbd>K</kbd> move <kbd>A</kbd> allow <kbd>D</kbd> deny <kbd>E</kbd> explain a denial</p>
     </header>
-    <${Loaded} from=${useLive().inbox}>${(pending) => html`<${Inbox} pending=${pending} first=${id} />`}<//>`;
+    <${Loaded} from=${useLive().inbox}>${(listed) => html`<${Inbox} listed=${listed} first=${id} />`}<//>`;
 }

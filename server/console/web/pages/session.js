@@ -1,8 +1,8 @@
 // One session: its controls, its timeline, its work and its auto-mode run.
-import { html, useRef, useState } from '../core/ui.js';
-import { download, get, newKey, post, sessionPath } from '../core/api.js';
-import { useAction, useLive, useMay, useResource } from '../core/data.js';
-import { nameOf, sentence, tokens, whole } from '../core/format.js';
+import { html, useState } from '../core/ui.js';
+import { download, get, post, sessionPath } from '../core/api.js';
+import { useAction, useLive, useMay, useRequestKey, useResource } from '../core/data.js';
+import { nameOf, plural, sentence, tokens, whole } from '../core/format.js';
 import { Automode } from '../parts/automode.js';
 import { Badge, Empty, Facts, Failure, Form, Loaded, Switch, visible } from '../parts/basics.js';
 import { Patch } from '../parts/diff.js';
@@ -19,12 +19,10 @@ function Controls({ session, action }) {
 }
 
 function Composer({ session }) {
-  const action = useAction(), last = useRef({}), closed = needsReviving(session);
+  const action = useAction(), keyFor = useRequestKey(), closed = needsReviving(session);
   async function send({ text }, form) {
-    // The same text after a lost answer has the same key, and so is not run twice.
-    if (last.current.text !== text) last.current = { text, idempotency_key: newKey() };
-    await post(`${sessionPath(session.id)}/prompts`, last.current);
-    last.current = {};
+    await post(`${sessionPath(session.id)}/prompts`, { text, idempotency_key: keyFor(text) });
+    keyFor(null); // from now on, the same words are a new prompt
     form.reset();
   }
   function press(event) {
@@ -34,7 +32,7 @@ function Composer({ session }) {
   }
   return html`<${Form} class="composer" action=${action} onSend=${send}>
     <textarea name="text" rows="2" required aria-label="Prompt" disabled=${closed} readonly=${action.busy} onKeyDown=${press}
-      placeholder=${closed ? 'Revive the session to prompt it' : 'Prompt the agent. Shift+Enter adds a line.'} />
+      placeholder=${closed ? 'Revive the session to prompt it' : 'Prompt the agent'} />
     <button class="primary" disabled=${closed || action.busy}>${session.turn ? 'Queue' : 'Send'}</button>
   <//>`;
 }
@@ -59,7 +57,10 @@ export function Page({ id }) {
       ${may && html`<${Controls} session=${session} action=${action} />`}
     </header>
     <${Failure} error=${action.error ?? session.fault} />
-    <${Switch} label="View" options=${['Timeline', 'Changes', 'Auto-mode', 'Details']} value=${tab} onPick=${setTab} />
+    <div class="row spread">
+      <${Switch} label="View" options=${['Timeline', 'Changes', 'Auto-mode', 'Details']} value=${tab} onPick=${setTab} />
+      <span class="muted wide">${plural(session.tool_calls, 'tool call')} · ${plural(session.restarts, 'restart')} · ${tokens(session.tokens)} tokens</span>
+    </div>
     <div class="talk" hidden=${tab !== 'Timeline'}><${Timeline} id=${id} />${may && html`<${Composer} session=${session} />`}</div>
     ${tab === 'Changes' && html`<div class="pane"><${Changes} session=${session} /></div>`}
     ${tab === 'Auto-mode' && html`<div class="pane"><${Automode} session=${session} /></div>`}

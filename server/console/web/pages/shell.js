@@ -32,6 +32,10 @@ export function Shell({ me, page, id }) {
   const module = useResource(() => modules.get(page)?.() ?? missing, [page]);
   const pending = inbox.data?.items.filter((approval) => !resolved.has(approval.id));
   const count = pending?.length ? `${pending.length}${inbox.data.next ? '+' : ''}` : '';
+  useEffect(() => { // so that every page still opens during an outage
+    const timer = setTimeout(() => modules.forEach((load) => load()), 2000);
+    return () => clearTimeout(timer);
+  }, []);
   useEffect(() => { document.title = `${count && `(${count}) `}${tabs[page] ?? 'Session'} · Drover`; }, [count, page]);
 
   return html`
@@ -47,10 +51,10 @@ export function Shell({ me, page, id }) {
         <${ThemeButton} /><button class="plain" onClick=${signOut}>Sign out</button>
       </div>
     </header>
-    ${tenant.data?.simulated && html`<p class="banner calm"><strong>Simulated.</strong> A simulator stands in for the CLI and the model.</p>`}
+    ${tenant.data?.simulated && html`<p class="banner calm"><strong>Simulated.</strong> No real CLI or model is at work.</p>`}
     ${status === 'lost' && html`<p class="banner warn" role="alert"><strong>Disconnected.</strong> This may be out of date. Reconnecting…</p>`}
     ${status instanceof Error && html`<p class="banner bad" role="alert"><strong>Disconnected:</strong> ${status.message}</p>`}
-    <main class="page-${page}" key=${page}>
+    <main class="page-${page || 'fleet'}" key=${page}>
       <${Loaded} from=${tenant}>${(data) => html`
         <${Live.Provider} value=${{ ...changes, me, tenant: data, inbox: { data: pending, error: inbox.error } }}>
           <${Loaded} from=${module}>${({ Page }) => html`<${Page} key=${id} id=${id} />`}<//>

@@ -4,6 +4,7 @@ import { get, post, sessionPath } from '../core/api.js';
 import { useAction, useLive, useMay, usePages, useResource } from '../core/data.js';
 import { moment, sentence, tokens, whole } from '../core/format.js';
 import { Badge, Empty, Facts, Failure, Field, Form, Loaded, PagedTable, visible } from './basics.js';
+import { Prompt } from './entry.js';
 
 const verbs = { running: ['pause', 'cancel'], paused: ['resume', 'cancel'] };
 
@@ -40,7 +41,7 @@ function Run({ path, id }) {
         </div>
       </header>
       <${Failure} error=${action.error} />
-      <pre>${visible(automode.prompt)}</pre>
+      <${Prompt} text=${automode.prompt} />
       <${Facts} of=${[['Iterations', `${whole(iterations)} of ${whole(automode.max_iterations)}`], ['Tokens', tokens(totals.tokens)], ['Ended because', fault?.message]]} />
     </section>
     <section class="card flush"><${PagedTable} label="Iterations" columns=${columns} pages=${log}><${Empty} title="No iteration has ended yet" /><//></section>

@@ -1,5 +1,5 @@
 // The small parts that every page is made of.
-import { html } from '../core/ui.js';
+import { html, useState } from '../core/ui.js';
 import { sentence, words } from '../core/format.js';
 
 // Controls, characters that reorder text or take no room, and blanks that pass for a space.
@@ -29,6 +29,15 @@ export const Empty = ({ title, children }) => html`<div class="empty"><strong>${
 export function Loaded({ from: { data, error }, children }) {
   if (error && !(data && error.passing)) return html`<${Failure} error=${error} />`;
   return data ? children(data) : html`<p class="loading" role="status">Loading…</p>`;
+}
+
+/** A line whose detail is drawn only when it is opened. */
+export function Folded({ detail, children }) {
+  const [open, setOpen] = useState(false);
+  if (!detail) return html`<div class="summary">${children}</div>`;
+  return html`<details onToggle=${(event) => setOpen(event.target.open)}>
+    <summary class="summary">${children}</summary>${open && html`<pre>${visible(detail)}</pre>`}
+  </details>`;
 }
 
 export const Field = ({ label, children }) => html`<label class="field"><span>${label}</span>${children}</label>`;

@@ -1,21 +1,12 @@
 // One entry of a timeline.
-import { html, useState } from '../core/ui.js';
+import { html } from '../core/ui.js';
 import { useLive } from '../core/data.js';
 import { clock, subject } from '../core/format.js';
-import { Badge, visible } from './basics.js';
+import { Badge, Folded, visible } from './basics.js';
 import { Markdown } from './markdown.js';
 import { Request } from './request.js';
 
-/** A line whose detail is drawn only when it is opened. */
-function Folded({ detail, children }) {
-  const [open, setOpen] = useState(false);
-  if (!detail) return html`<div class="summary">${children}</div>`;
-  return html`<details onToggle=${(event) => setOpen(event.target.open)}>
-    <summary class="summary">${children}</summary>${open && html`<pre>${visible(detail)}</pre>`}
-  </details>`;
-}
-
-function Prompt({ text }) {
+export function Prompt({ text }) {
   const { tenant } = useLive();
   const script = tenant.simulated ? text.indexOf('\n>> ') : -1;
   return html`<div class="bubble">

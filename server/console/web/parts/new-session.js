@@ -1,7 +1,7 @@
 // The dialog that starts a session.
-import { html, useLayoutEffect, useMemo, useRef } from '../core/ui.js';
-import { newKey, post, sessionPath } from '../core/api.js';
-import { useAction, useLive } from '../core/data.js';
+import { html, useLayoutEffect, useRef } from '../core/ui.js';
+import { post, sessionPath } from '../core/api.js';
+import { useAction, useLive, useRequestKey } from '../core/data.js';
 import { Field, Form, Select } from './basics.js';
 
 const modes = { interactive: 'Ask before writing or running', restricted: 'Read only', unrestricted: 'Allow everything' };
@@ -9,11 +9,11 @@ const isolations = { worktree: 'A new git worktree', copy: 'A copy', '': 'The fo
 
 export function NewSession({ onClose }) {
   const { tenant } = useLive();
-  const dialog = useRef(), action = useAction();
-  const key = useMemo(newKey, []); // trying again after a lost answer makes no second session
+  const dialog = useRef(), action = useAction(), keyFor = useRequestKey();
   useLayoutEffect(() => dialog.current.showModal(), []);
 
-  async function start({ name, profile, workspace, isolation, mode, review, text }) {
+  async function start(fields) {
+    const { name, profile, workspace, isolation, mode, review, text } = fields, key = keyFor(fields);
     const { id } = await post('v1/sessions', {
       name, profile, workspace, isolation: workspace && isolation, policy: { mode }, review_changes: Boolean(review),
       hibernated: Boolean(text.trim()), idempotency_key: key,

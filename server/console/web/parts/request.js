@@ -27,6 +27,9 @@ export function useKeys(handlers) {
   });
 }
 
+/** The second half of a double click would decide the next request, unread. */
+const firstClick = (decide) => (event) => event.detail <= 1 && decide();
+
 /** The command, and every other argument, since any of them may change what it does. */
 function Call({ call }) {
   const rest = Object.entries(call.args ?? {}).filter(([name, value]) => name !== 'command' || value !== call.command);
@@ -79,8 +82,8 @@ export function Request({ approval, from, shortcuts, onDecided }) {
     </div>`}
     <${Failure} error=${action.error} />
     ${may ? html`<div class="row decide">
-      <button class="primary" disabled=${!mayAllow} onClick=${allow}>${changes ? `Accept ${selected.length} of ${changes.length}` : 'Allow'}${hint('A')}</button>
-      <button class="danger" disabled=${action.busy} onClick=${deny}>${changes ? 'Reject all' : 'Deny'}${hint('D')}</button>
+      <button class="primary" disabled=${!mayAllow} onClick=${firstClick(allow)}>${changes ? `Accept ${selected.length} of ${changes.length}` : 'Allow'}${hint('A')}</button>
+      <button class="danger" disabled=${action.busy} onClick=${firstClick(deny)}>${changes ? 'Reject all' : 'Deny'}${hint('D')}</button>
     </div>` : html`<p class="muted">Deciding needs the operator role.</p>`}
   </article>`;
 }

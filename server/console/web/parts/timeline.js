@@ -10,7 +10,10 @@ import { Entry } from './entry.js';
 const likelyHeight = 36;
 
 class Block extends Component {
-  componentDidMount() { this.unwatch = this.props.watch(this.base, (near, height) => this.setState({ near, height: this.drawn ? height : this.state.height })); }
+  componentDidMount() {
+    // The height is zero while another view hides the timeline.
+    this.unwatch = this.props.watch(this.base, (near, height) => this.setState({ near, height: (this.drawn && height) || this.state.height }));
+  }
 
   componentWillUnmount() { this.unwatch(); }
 
