@@ -31,6 +31,8 @@ type outage struct {
 	token  string
 	server *exec.Cmd
 	*client.Client
+	// spools are copies, by session, since a keeper frees what a host has committed.
+	spools map[string]string
 }
 
 func newOutage(t *testing.T) *outage {
@@ -41,7 +43,7 @@ func newOutage(t *testing.T) *outage {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	t.Cleanup(cancel)
-	o, model := &outage{user: newUser(t), ctx: ctx}, testkit.Must(agenttest.NewModel())
+	o, model := &outage{user: newUser(t), ctx: ctx, spools: map[string]string{}}, testkit.Must(agenttest.NewModel())
 	t.Cleanup(model.Close)
 	cli := model.Drive(agent.CLI{Path: path, Config: o.path("autohand.json")})
 	o.write("autohand.json", string(cli.ConfigJSON))
@@ -84,7 +86,8 @@ func (o *outage) begin(policy agent.Policy, until agent.Payload, steps ...string
 // from its CLI, and the place of each method's last among them.
 func (o *outage) spooled(id string) (times []time.Time, last map[string]int) {
 	last = map[string]int{}
-	for line := range strings.Lines(testkit.Read(o.glob("data/keepers/*" + id + "*/spool")[0])) {
+	o.spools[id] += testkit.Read(o.glob("data/keepers/*" + id + "*/spool")[0])[len(o.spools[id]):]
+	for line := range strings.Lines(o.spools[id]) {
 		var message struct {
 			Method string
 			Params struct{ Timestamp time.Time }
@@ -128,6 +131,8 @@ func TestRealAgentsDoNotNoticeAMinuteWithoutTheServer(t *testing.T) {
 	}, patience, 250*time.Millisecond, "the agent did not wait with its request")
 	assert.Equal(t, "first\n", testkit.Read(asking.Workspace, "log"), "the keeper allows nothing")
 	assert.Empty(t, testkit.Read(waiting.Workspace, "log"))
+	o.spooled(working.ID)
+	o.spooled(waiting.ID)
 
 	o.serve()
 	t.Logf("the server was away for %s", time.Since(killed).Round(time.Second))
