@@ -97,7 +97,7 @@ func startApproveAndCrash(t *testing.T, b tab) {
 	b.visit("audit")
 	b.fill("[name=tool]", "run_command")
 	b.see("td", "console (tok_")
-	b.miss("td strong", "simulate")
+	b.miss("td", "policy set")
 	b.checkLayout()
 	export := b.downloaded("Export")
 	assert.Contains(t, export, `"action":"allow"`)

@@ -22,7 +22,7 @@ import (
 	"github.com/drover-runtime/drover/server/api"
 )
 
-// TestAtScale logs the figures in docs/console.md. It asserts only that the page stays small.
+// TestAtScale logs the figures in docs/console.md. It makes no assertion on time.
 func TestAtScale(t *testing.T) {
 	if os.Getenv("DROVER_MEASURE") == "" {
 		t.Skip("set DROVER_MEASURE=1 to measure the console")
@@ -108,7 +108,10 @@ func measureTimeline(t *testing.T, browser context.Context) {
 	b.see(".markdown", "Step 49999 ")
 	t.Logf("the whole history was there after %d ms", time.Since(began).Milliseconds())
 	Must(chromedp.Call(b.browser, performance.Enable, performance.EnableParams{TimeDomain: "threadTicks"}))
+	const position = "document.querySelector('.scroller').scrollTop"
+	end := eval[float64](b, position)
 	gaps := eval[[]float64](b, scroll)
+	assert.Greater(t, end-eval[float64](b, position), 50_000.0, "pixels scrolled")
 	t.Log("between frames while scrolling:", spread(gaps))
 	for _, metric := range Must(chromedp.Call(b.browser, performance.GetMetrics, struct{}{})).Metrics {
 		if metric.Name == "TaskDuration" {
@@ -118,6 +121,6 @@ func measureTimeline(t *testing.T, browser context.Context) {
 	drawn := len(b.texts(".entry"))
 	t.Log("entries in the page:", drawn)
 	assert.Less(t, drawn, 300)
-	eval[int](b, "document.querySelector('.scroller').scrollTop = 0")
+	eval[int](b, position+" = 0")
 	b.see(".markdown", "Step 0 ")
 }

@@ -68,7 +68,7 @@ func (m member) live(ctx context.Context, tenant *runtime.Tenant) error {
 
 // work does one round, unless the session is busy already.
 func (m member) work(ctx context.Context, session *runtime.Session) error {
-	if info, err := session.Info(ctx); err != nil || info.Turn != 0 || info.Queued > 0 {
+	if info, err := session.Info(ctx); err != nil || info.Turn != 0 || info.Queued+info.Pending > 0 {
 		return err
 	}
 	text := m.prompt + agenttest.Script(m.steps...)

@@ -16,7 +16,7 @@ const columns = [
     <div class="muted narrow">${moment(r.time)} ${r.session && html`· <${SessionLink} id=${r.session} />`}</div>
     <${Folded} detail=${r.args && JSON.stringify(r.args, null, 2)}>
       ${r.tool && html`<strong>${visible(r.tool)}</strong><code>${visible(gist(r.args))}</code>`}
-      <span class="muted">${visible([r.by ? `by ${r.by}` : r.rule, r.reason].filter(Boolean).join(': '))}</span>
+      <span class="muted">${visible([r.by ? `by ${r.by}` : r.rule, r.reason].filter(Boolean).join(' · '))}</span>
     <//>`, 'grow'],
 ];
 
@@ -30,11 +30,9 @@ function lastHour() {
 
 export function Page({ id }) {
   const [typed, setTyped] = useState(() => ({ session: id, tool: '', since: id ? '' : lastHour(), until: '' }));
-  const settled = useSettled(typed), action = useAction();
-  const query = useMemo(() => ({
-    session: settled.session.trim(), tool: settled.tool.trim(), since: instant(settled.since), until: instant(settled.until),
-  }), [settled]);
-  const pages = usePages('v1/audit', { ...query, limit: 50 }, useLive().asked);
+  const action = useAction();
+  const query = useMemo(() => ({ session: typed.session.trim(), tool: typed.tool.trim(), since: instant(typed.since), until: instant(typed.until) }), [typed]);
+  const pages = usePages('v1/audit', { ...useSettled(query), limit: 50 }, useLive().asked);
   const save = () => action.run(async () => download('audit.jsonl', await (await request('GET', 'v1/audit/export', { query })).blob()));
   const field = (name, label, more) => html`<${Field} label=${label}>
     <input name=${name} ...${more} value=${typed[name]} onInput=${(event) => setTyped({ ...typed, [name]: event.target.value })} />

@@ -33,7 +33,9 @@ const firstClick = (decide) => (event) => event.detail <= 1 && decide();
 /** The command, and every other argument, since any of them may change what it does. */
 function Call({ call }) {
   const rest = Object.entries(call.args ?? {}).filter(([name, value]) => name !== 'command' || value !== call.command);
+  const lines = call.command?.split('\n').length; // blank ones could push the rest out of sight
   return html`
+    ${lines > 1 && html`<p class="muted">The command has ${plural(lines, 'line')}.</p>`}
     ${call.command && html`<pre class="command">${visible(call.command)}</pre>`}
     ${rest.map(([name, value]) => html`<div class="field">
       <span>${visible(name)}</span><pre>${visible(typeof value === 'string' ? value : JSON.stringify(value, null, 2))}</pre>
