@@ -15,7 +15,7 @@ func (s *System) awaitSpace(ctx context.Context) error {
 	for {
 		var disk syscall.Statfs_t
 		if syscall.Statfs(s.config.Dir, &disk) != nil || disk.Blocks == 0 || disk.Bavail*uint64(disk.Bsize) >= roomToStart {
-			return nil
+			return nil //nolint:nilerr // a disk that cannot be measured is not known to be full
 		}
 		select {
 		case <-time.After(250 * time.Millisecond):

@@ -67,10 +67,7 @@ func (c Confinement) ruleset() (*os.File, error) {
 		defer unix.Close(fd)
 		grant("/proc/self/fd/"+strconv.Itoa(fd), writeFile, writeDir)
 	}
-	config, err := landlock.NewConfig(landlock.AccessFSSet(governed), landlock.ScopedSet(ll.ScopeAbstractUnixSocket|ll.ScopeSignal))
-	if err != nil {
-		return nil, err
-	}
+	config := landlock.Config{HandledAccessFS: governed, Scoped: ll.ScopeAbstractUnixSocket | ll.ScopeSignal}
 	fd, _, err := config.BestEffort().NewRulesetFD(rules...)
 	if err != nil || fd < 0 {
 		return nil, fmt.Errorf("make the Landlock rules: %w", err)

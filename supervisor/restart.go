@@ -26,7 +26,7 @@ func (b *Budget) Spend(limits agent.Recovery, now time.Time, seed uint64) Restar
 	*b = append(slices.DeleteFunc(*b, func(at time.Time) bool { return now.Sub(at) >= limits.Window }), now)
 	crashes := len(*b)
 	if crashes > limits.MaxRestarts {
-		return Restart{Reason: fmt.Sprintf("%d crashes within %s, and %d restarts are allowed", crashes, limits.Window, max(limits.MaxRestarts, 0))}
+		return Restart{Reason: fmt.Sprintf("crash %d within %s, and max_restarts is %d", crashes, limits.Window, max(limits.MaxRestarts, 0))}
 	}
 	restart := Restart{Allowed: true, Reason: fmt.Sprintf("restart %d of %d within %s", crashes, limits.MaxRestarts, limits.Window)}
 	if crashes > 1 {

@@ -12,7 +12,7 @@ const MaxLine = 64 << 20
 
 const (
 	idleBuffer = 2 << 10
-	busyBuffer = 64 << 10
+	busyBuffer = 32 << 10
 )
 
 var (

@@ -30,9 +30,11 @@ func (s *State) nextTimer(env Env) (next timer) {
 	}
 	if t := s.Turn; t != nil && t.Limit == nil && !s.closing {
 		set(t.ResumeAt, func(m *machine) { m.quiet, t.ResumeAt = false, never })
-		for _, a := range s.allowances(t.TurnInfo) {
-			if a.limit.Time > 0 {
-				set(a.deadline, func(m *machine) { m.cutOff(a.outOfTime()) })
+		if budgets := &s.Info.Spec.Budgets; budgets.Turn.Time > 0 || budgets.Session.Time > 0 || s.Run != nil {
+			for _, a := range s.allowances(t.TurnInfo) {
+				if a.limit.Time > 0 {
+					set(a.deadline, func(m *machine) { m.cutOff(a.outOfTime()) })
+				}
 			}
 		}
 	}
