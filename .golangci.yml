@@ -21,6 +21,10 @@ linters:
       disabled-checks: [appendAssign]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The JSON library has this option, and this version of the linter has not heard of it.
+      - linters: [staticcheck]
+        text: "unknown `embed` tag option"
 formatters:
   enable: [gofmt, goimports]
   settings:

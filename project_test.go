@@ -67,8 +67,8 @@ func TestExamplesRun(t *testing.T) {
 	skipIfShort(t)
 	for name, want := range map[string][]string{
 		"recovery":  {"outcome unknown: sleep 600", "reattached with 2 messages", "turn 1: Checked the job.", "turn 2: All is well."},
-		"automode": {"iteration 2: [write_file], 1 interruption(s)", "run completed", "+Final"},
-		"tools": {"ticket 7 is open"},
+		"automode":  {"iteration 2: [write_file], 1 interruption(s)", "run completed", "+Final"},
+		"tools":     {"ticket 7 is open"},
 		"approvals": {`allow write_file  by="reviewer"`, "remembered for the session", "the command runs rm -rf", "Leave publishing"},
 	} {
 		output := goCommand(t, ".", "run", "./examples/"+name)
