@@ -99,7 +99,9 @@ type ownerListener struct {
 // listenForOwner needs the data directory to be open, whose lock shows that a
 // socket found there is a dead server's.
 func listenForOwner(flags serveFlags) (*ownerListener, error) {
-	note := ownerNote{rand.Text(), flags}
+	// The key stays, or a client that read it just before a restart would be refused.
+	before, _ := readOwnerNote(flags.data)
+	note := ownerNote{cmp.Or(before.Key, rand.Text()), flags}
 	for _, path := range []*string{&note.Flags.Config, &note.Flags.Root} {
 		if absolute, err := filepath.Abs(*path); err == nil && *path != "" {
 			*path = absolute
@@ -153,7 +155,7 @@ func readOwnerNote(dir string) (note ownerNote, err error) {
 
 var errNoServer = errors.New("no server is running")
 
-// ownerTransport reads the key for each request, since a restart changes it.
+// ownerTransport makes a connection for each request, so that it outlasts a restart.
 type ownerTransport struct{ dir, tenant string }
 
 func (t ownerTransport) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -114,7 +114,9 @@ func TestAgentsOutliveTheServerUntilShutdown(t *testing.T) {
 		require.NoError(t, s.Process.Signal(signal))
 		s.exits(0)
 		assert.Contains(t, u.agents(), before.PID)
+		key := testkit.Must(readOwnerNote(u.path("data"))).Key
 		s = u.serve(nil)
+		assert.Equal(t, key, testkit.Must(readOwnerNote(u.path("data"))).Key)
 	}
 	u.local("approve", regexp.MustCompile(`apr_\w+`).FindString(asking.stderr.String()))
 	assert.Equal(t, "Survived.\n", asking.exits(0).stdout.String())
