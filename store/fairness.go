@@ -6,8 +6,10 @@ import "time"
 // than fairRate. A commit takes as long as its bytes do, and a flood at full
 // speed takes the CPUs too, so nothing less keeps the others' prompts quick.
 const (
-	fairRate  = 8 << 20 // bytes a second
+	fairRate  = 2 << 20 // bytes a second
 	fairBurst = 8 * time.Millisecond
+	// maxDebt keeps one huge event from holding up its own tenant for long.
+	maxDebt = 250 * time.Millisecond
 	// atWork is how long a tenant counts as at work after an urgent write.
 	atWork = time.Minute
 )
@@ -44,6 +46,6 @@ func (f *fairness) admit(w write, now time.Time) bool {
 	if t.paidUntil.Sub(now) > fairBurst {
 		return false
 	}
-	t.paidUntil = t.paidUntil.Add(time.Duration(w.size) * time.Second / fairRate)
+	t.paidUntil = t.paidUntil.Add(min(time.Duration(w.size)*time.Second/fairRate, maxDebt))
 	return true
 }

@@ -82,10 +82,15 @@ func readJSON(root *os.Root, name string, v any) error {
 	return json.NewDecoder(io.LimitReader(file, MaxLine)).Decode(v)
 }
 
+// syncing bounds the threads that wait for the disk when many turns end at once.
+var syncing = make(chan struct{}, 8)
+
 // Progress reads a saved session's message count and token totals, and syncs
 // its conversation, which the CLI does not, so that the count survives a power
 // cut. The totals on the wire count a turn twice.
 func (h Home) Progress(id string) (agent.Progress, error) {
+	syncing <- struct{}{}
+	defer func() { <-syncing }()
 	var saved metadata
 	err := h.with(func(root *os.Root) error {
 		if err := readJSON(root, metadataFile(id), &saved); err != nil || saved.MessageCount == 0 {
