@@ -81,7 +81,8 @@ func (t *Tenant) TakeFolder(spec agent.Spec) (folder string, warm bool) {
 	p := t.spares.free[i]
 	t.spares.free = slices.Delete(t.spares.free, i, i+1)
 	t.reserve(p)
-	time.AfterFunc(t.system.config.IdleTimeout, p.dropIfSpare) // its session may never wake
+	unused := time.AfterFunc(t.system.config.IdleTimeout, p.dropIfSpare) // its session may never wake
+	context.AfterFunc(p.ctx, func() { unused.Stop() })
 	return p.dir, true
 }
 

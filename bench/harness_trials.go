@@ -6,7 +6,6 @@ import (
 	goruntime "runtime"
 	"time"
 
-	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/agenttest"
 	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/fleet"
@@ -17,20 +16,16 @@ import (
 // memory grows with the number of trials.
 func harnessTrials(b *bench) {
 	task := fleet.Task{ID: "task", Prompt: "Go on."}
-	rt := b.open(runtime.Config{})
-	defer rt.Close()
-	var ours, baseline, sessions samples
+	var ours, baseline samples
 	// Baselines and trials take turns, so that both meet the same load.
 	last := time.Now()
 	b.runTrials(&fleet.Fleet{Parallel: 1, Repeats: b.size(200, 20), Tasks: []fleet.Task{task}}, func(int) {
 		ours.add(time.Since(last))
 		baseline.add(b.bareTrial(task.Prompt))
-		sessions.add(b.sessionTrial(rt))
 		last = time.Now()
 	})
 	measure("a trial, from start to result on disk", ours.median(), "ms").beside("the bare simulator and git", baseline.median()).report()
 	measure("a trial, beyond the simulator and git", ours.median()-baseline.median(), "ms").atMost(20).report()
-	measure("a trial, beyond a supervised session and its patch", ours.median()-sessions.median(), "ms").report()
 
 	// Each trial answers with 4 KB, which would show if results were held.
 	count, heaps := b.size(10_000, 200), map[int]float64{}
@@ -57,17 +52,6 @@ func (b *bench) runTrials(f *fleet.Fleet, finished func(done int)) {
 			finished(done)
 		}
 	}}))
-}
-
-// sessionTrial is the runtime's part of a trial.
-func (b *bench) sessionTrial(rt *runtime.Runtime) time.Duration {
-	return timed(func() {
-		s := must(rt.Create(b.ctx, agent.Spec{}))
-		must(b.prompt(s).Wait(b.ctx))
-		check(s.Stop(b.ctx))
-		must(s.Workspace().Diff(b.ctx))
-		check(s.Discard(b.ctx))
-	}).wall
 }
 
 // bareTrial is a start, a turn and a patch, with no supervision, confinement or record.

@@ -109,8 +109,8 @@ func (f *Fleet) Stream(ctx context.Context, options Options) (summary Summary, e
 	for _, variant := range f.variants() {
 		clis[variant.Name] = f.cli(&variant)
 	}
-	config, counts := f.confine(options.Runtime), r.plan.Counts
-	if parallel := cmp.Or(f.Parallel, DefaultParallel); counts[StandingNew]+counts[StandingChanged]+counts[StandingAgain] > parallel {
+	config := f.confine(options.Runtime)
+	if parallel := cmp.Or(f.Parallel, DefaultParallel); len(r.plan.cells)*f.repeats() > parallel {
 		// The next trials' CLIs start while these run.
 		config.WarmPool = cmp.Or(config.WarmPool, (parallel+len(clis)-1)/len(clis))
 	}
