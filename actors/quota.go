@@ -34,7 +34,9 @@ func (a *sessionActor) account(input session.Input) {
 	if a.process == nil {
 		return
 	}
-	now := standing{a.state.Evictable(), a.state.Process.Phase == session.Ending}
+	// One that is down still counts as leaving until its slot is released, or another would be evicted.
+	phase := a.state.Process.Phase
+	now := standing{a.state.Evictable(), phase == session.Ending || phase == session.Down}
 	if _, asked := input.(session.Evict); asked || now != a.process.standing {
 		a.process.standing = now
 		a.tenant.system.live.report(a.process.slot, now.idle, now.leaving)
