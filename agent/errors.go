@@ -26,6 +26,7 @@ const (
 	ErrStopped       Code = "stopped"          // the session was stopped; revive it first
 	ErrParked        Code = "parked"           // the session gave up restarting; revive it first
 	ErrClosed        Code = "closed"           // the runtime is closed
+	ErrUnavailable   Code = "unavailable"      // a part of the cluster cannot be reached; a change may still take effect
 	ErrCursorExpired Code = "cursor_expired"   // the events after the cursor are gone or were replaced
 	ErrUncollected   Code = "uncollected_work" // deleting would lose work in the workspace
 	ErrInternal      Code = "internal"         // a fault in Drover or the host

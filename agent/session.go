@@ -44,6 +44,8 @@ type SessionInfo struct {
 	Branch string `json:"branch,omitzero"`
 	// SavedSession is the CLI's ID for the conversation on disk.
 	SavedSession string `json:"saved_session,omitzero"`
+	// Node is the name of the cluster's node that has it.
+	Node string `json:"node,omitzero"`
 	// PID is the CLI's process, while there is one.
 	PID      int `json:"pid,omitzero"`
 	Restarts int `json:"restarts"`
@@ -93,4 +95,6 @@ func (p Paging) Size() int {
 type Page[T any] struct {
 	Items []T    `json:"items"`
 	Next  string `json:"next,omitzero"`
+	// Missing names the nodes of a cluster whose items are not in it.
+	Missing []string `json:"missing_nodes,omitzero"`
 }

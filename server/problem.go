@@ -42,6 +42,7 @@ var statuses = map[agent.Code]int{
 	agent.ErrQuota:              http.StatusTooManyRequests,
 	agent.ErrDamaged:            http.StatusInternalServerError,
 	agent.ErrClosed:             http.StatusServiceUnavailable,
+	agent.ErrUnavailable:        http.StatusServiceUnavailable,
 	agent.ErrStorage:            http.StatusServiceUnavailable,
 }
 

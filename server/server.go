@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/mesh"
 	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/server/api"
 	"github.com/drover-runtime/drover/server/internal/observe"
@@ -53,6 +54,8 @@ type Config struct {
 	// Tracing gets a span for each turn and tool. The default is OpenTelemetry's
 	// global provider.
 	Tracing trace.TracerProvider
+	// Mesh is set by package cluster.
+	Mesh mesh.Mesh
 	// Logger gets the faults that callers are not told about. The default logs nothing.
 	Logger *slog.Logger
 }
