@@ -24,7 +24,7 @@ type reach struct {
 
 // enclose has a command run under the profile's wrapper, or else confined.
 func (t *Tenant) enclose(command *supervisor.Command, r reach) error {
-	command.MemoryLimit = t.Settings().Quota.MemoryBytes
+	command.MemoryLimit, command.Fence = t.Settings().Quota.MemoryBytes, t.system.node.Fence
 	for _, dir := range append([]string{r.spec.Workspace}, r.spec.AddDirs...) {
 		if path, err := filepath.EvalSymlinks(dir); err != nil || path != dir {
 			return agent.Errorf(agent.ErrBadWorkspace, "%s is gone, or has become a link", dir)

@@ -116,7 +116,7 @@ func (e *sessionEnv) grant(subject string, scope agent.Scope) agent.Grant {
 	case agent.ScopeSession:
 		owner = info.ID
 	case agent.ScopeProject:
-		owner = cmp.Or(info.Spec.Workspace, info.Workspace)
+		owner = cmp.Or(info.Spec.Workspace, info.ID) // a scratch folder's path changes with a move
 	}
 	return agent.Grant{ID: store.GrantID(scope, owner, subject), Scope: scope, Owner: owner, Subject: subject}
 }

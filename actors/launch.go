@@ -22,12 +22,17 @@ import (
 func (p *process) run() session.Exited {
 	system := p.tenant.system
 	shaken := make(chan error, 1)
+	var release, leave func()
+	err := p.slot.await(p.ctx)
+	if err == nil || p.child != nil {
+		if leave, err = p.awaitCluster(); err == nil {
+			defer leave()
+		}
+	}
 	if p.child != nil {
 		close(shaken) // it was adopted
 		return p.watch(shaken)
 	}
-	var release func()
-	err := p.slot.await(p.ctx)
 	if err == nil {
 		err = cmp.Or(system.awaitSpace(p.ctx), p.prepare())
 	}
@@ -84,6 +89,9 @@ func (p *process) watch(shaken <-chan error) session.Exited {
 			exited.Fault = p.client.StartFailure(exit.Status, exit.Tail)
 		}
 	}
+	if exit.Fenced {
+		exited.Fault = errFenced()
+	}
 	if exit.OverMemory {
 		exited.Fault = agent.Errorf(agent.ErrMemory, "the CLI and its tools used more than %d MiB", p.tenant.Settings().Quota.MemoryBytes>>20)
 	}
@@ -126,6 +134,9 @@ func (p *process) spawn() error {
 		tree.Confinement.Write = append(tree.Confinement.Write, p.beside)
 	}
 	p.child, err = supervisor.Start(tree)
+	if err != nil && tree.Fence != "" && supervisor.FenceLeft(tree.Fence) <= 0 {
+		return errFenced()
+	}
 	if errors.Is(err, supervisor.ErrExec) {
 		return agent.Errorf(agent.ErrCLINotFound, "%v; install Autohand Code, or set cli to its path", err)
 	}

@@ -60,13 +60,39 @@ func (l *liveTable) share(t *Tenant) int {
 
 // admit refuses to wake a session of a tenant whose quota is all at work.
 func (l *liveTable) admit(t *Tenant) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	quota, account := t.Settings().Quota.LiveProcesses, l.account(t)
-	if quota > 0 && account.count-account.idle-account.leaving+len(account.waiting) >= quota {
+	if quota := t.Settings().Quota.LiveProcesses; quota > 0 && l.working(t)+t.elsewhere().Working >= quota {
 		return agent.OverQuota(5*time.Second, "all %d of the tenant's processes are at work", quota)
 	}
 	return nil
+}
+
+// working counts a tenant's processes that are at work, or wait for a place.
+func (l *liveTable) working(t *Tenant) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if account := l.accounts[t]; account != nil {
+		return account.count - account.idle - account.leaving + len(account.waiting)
+	}
+	return 0
+}
+
+// free counts the places that a new session could have without an eviction.
+func (l *liveTable) free() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	free := l.limit - l.count
+	for _, account := range l.accounts {
+		free -= len(account.waiting)
+	}
+	return free
+}
+
+func (l *liveTable) evictOne(t *Tenant) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if account := l.accounts[t]; account != nil && account.leaving == 0 {
+		l.evict(t)
+	}
 }
 
 // requestSpare gives a place that nobody wants, and is the first to be taken back.

@@ -33,6 +33,7 @@ type process struct {
 	ctx         context.Context
 	kill        context.CancelFunc
 	started     atomic.Bool
+	securing    atomic.Bool   // a command waits for a checkpoint
 	written     atomic.Uint64 // the number of the last command that has left the host
 	offset      int64         // up to which its keeper has been told that the output is committed
 	keptIn      string
@@ -231,6 +232,7 @@ func (p *process) prompt(e session.SendPrompt) {
 		switch {
 		case err != nil:
 			failed(err)
+		case !p.secured():
 		case e.Command && e.Text == "":
 			p.await(p.sent(e.Number, p.client.Numbered(e.Number).Command(prompt.Text)), failed)
 		default:
@@ -244,7 +246,13 @@ func (p *process) answer(e session.Answer) {
 	if e.Approval != "" {
 		answered = func(err error) { p.send(delivery{input: session.Delivered{Approval: e.Approval, Err: err}}) }
 	}
-	p.call(func(c *autohand.Client) autohand.Sent {
-		return p.sent(e.Number, c.Numbered(e.Number).Answer(e.Kind, e.RequestID, e.Decision))
-	}, answered)
+	p.enqueue(func() {
+		waits := p.tenant.system.config.Custodian != nil && (e.Acts || e.Approval != "")
+		if waits && e.Approval == "" {
+			p.client.Acknowledge(e.Kind, e.RequestID) // or the CLI would deny it after 30 seconds
+		}
+		if !waits || p.secured() {
+			p.await(p.sent(e.Number, p.client.Numbered(e.Number).Answer(e.Kind, e.RequestID, e.Decision)), answered)
+		}
+	})
 }

@@ -85,7 +85,7 @@ func tokensOf(turns []agent.TurnInfo) (total int64) {
 // Quota returns a fault once the tenant has used its tokens for the day.
 func (e *sessionEnv) Quota(now time.Time, ended []agent.TurnInfo) *agent.Fault {
 	tenant := e.actor.tenant
-	if limit := tenant.Settings().Quota.TokensPerDay; limit > 0 && tenant.today.add(now, 0)+tokensOf(ended) >= limit {
+	if limit := tenant.Settings().Quota.TokensPerDay; limit > 0 && tenant.today.add(now, 0)+tenant.elsewhere().Tokens+tokensOf(ended) >= limit {
 		return agent.OverQuota(now.Truncate(day).Add(day).Sub(now), "the tenant has used its %d tokens for the day", limit)
 	}
 	return nil

@@ -20,6 +20,8 @@ type tenantActor struct {
 	sessions map[string]string
 	// names are free to be used again. The library's registry grows with each new one.
 	names []string
+	// sealed has the sessions that take no requests, with who waits for each to rest.
+	sealed map[string][]chan struct{}
 	// settled is closed when the last child has gone, once shutdown has begun.
 	settled chan struct{}
 	closing bool
@@ -43,6 +45,13 @@ type atRest struct {
 	handled int
 }
 
+type seal struct {
+	session string
+	resting chan struct{}
+}
+
+type unseal struct{ session string }
+
 type shutDown struct{ settled chan struct{} }
 
 func (t *tenantActor) receive(ctx actor.Context) {
@@ -52,18 +61,26 @@ func (t *tenantActor) receive(ctx actor.Context) {
 			message.request.reply(agent.ErrClosed)
 			return
 		}
+		if _, sealed := t.sealed[message.session]; sealed {
+			message.request.reply(agent.Errorf(agent.ErrUnavailable, "session %s is moving to another node", message.session))
+			return
+		}
 		t.forward(ctx, message)
+	case seal:
+		t.seal(ctx, message)
+	case unseal:
+		delete(t.sealed, message.session)
 	case atRest:
 		// If more has been forwarded since, the child will report again.
 		if c := t.children[message.session]; c != nil && c.actor == message.actor && c.forwarded == message.handled {
-			delete(t.children, message.session)
+			t.rest(message.session)
 			ctx.Poison(c.pid)
 		}
 	case *actor.Terminated:
 		// Only a child that failed beyond the supervisor's patience is still listed.
 		name := path.Base(message.Who.Id)
 		if id := t.sessions[name]; t.children[id] != nil && t.children[id].pid.Equal(message.Who) {
-			delete(t.children, id)
+			t.rest(id)
 		}
 		delete(t.sessions, name)
 		t.names = append(t.names, name)
@@ -81,6 +98,30 @@ func (t *tenantActor) receive(ctx actor.Context) {
 	if t.settled != nil && len(t.children) == 0 {
 		close(t.settled)
 		t.settled = nil
+	}
+}
+
+func (t *tenantActor) seal(ctx actor.Context, message seal) {
+	id := message.session
+	if t.sealed[id] = append(t.sealed[id], message.resting); t.children[id] == nil {
+		t.rest(id)
+		return
+	}
+	t.forward(ctx, routed{id, newRequest(t.tenant.system.ctx, func(a *sessionActor, _ *request) {
+		a.closing = true
+		a.apply(session.Evict{}, nil) // so that a wait for a decision is no interruption to fail on
+		a.apply(session.Shutdown{}, nil)
+	})})
+}
+
+// rest notes that a session has no actor.
+func (t *tenantActor) rest(id string) {
+	delete(t.children, id)
+	if waiting, sealed := t.sealed[id]; sealed {
+		for _, resting := range waiting {
+			close(resting)
+		}
+		t.sealed[id] = nil
 	}
 }
 

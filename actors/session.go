@@ -166,7 +166,7 @@ func (a *sessionActor) deliver(d delivery) {
 	}
 	if _, ok := d.input.(session.Tick); ok {
 		a.timerAt = time.Time{}
-		d.input = session.Tick{Excused: a.tenant.system.store.Err() != nil}
+		d.input = session.Tick{Excused: a.tenant.system.store.Err() != nil || a.process != nil && a.process.securing.Load()}
 	}
 	if d.input != nil {
 		a.apply(d.input, d.done)
@@ -227,6 +227,9 @@ func (a *sessionActor) apply(input session.Input, done func(error)) {
 	}
 	a.report(result.Change.Events)
 	a.commit(result, done)
+	if a.wantsCheckpoint(input, &result.Change) {
+		a.commit(session.Result{}, func(error) { a.tenant.system.config.Custodian.Changed(a.tenant, a.id) })
+	}
 	a.account(input)
 	a.tendStandby()
 	if at := a.state.Deadline(&a.env); !at.IsZero() && (a.timerAt.IsZero() || at.Before(a.timerAt)) {
@@ -321,13 +324,19 @@ func (a *sessionActor) delete(r *request) {
 		a.commit(session.Result{Err: agent.Errorf(agent.ErrConflict, "session %s was revived while it was being deleted", a.id)}, r.reply)
 		return
 	}
-	folder := a.folder()
-	a.load(func() {
+	folder, system := a.folder(), a.tenant.system
+	local := func() error {
 		// The folder goes first, so that a crash cannot leave a conversation that nothing lists.
-		err := workspace.Made{Folder: folder}.Remove(a.tenant.system.ctx)
-		if err == nil {
-			err = a.tenant.Store.DeleteSession(a.id)
+		if err := (workspace.Made{Folder: folder}).Remove(system.ctx); err != nil {
+			return err
 		}
-		r.reply(err)
+		return a.tenant.Store.DeleteSession(a.id)
+	}
+	a.load(func() {
+		if c := system.config.Custodian; c != nil {
+			r.reply(c.Delete(system.ctx, a.tenant, a.id, local))
+		} else {
+			r.reply(local())
+		}
 	})
 }

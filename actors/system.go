@@ -46,11 +46,14 @@ type Config struct {
 	StopConditions map[string]func(context.Context, agent.Step) (bool, error)
 	Invoker        func(context.Context, agent.MCPInvoked) (string, error)
 	Tools          map[string]toolserver.Tool
+	// Custodian is nil outside a cluster.
+	Custodian Custodian
 }
 
 // System is the actors of one data directory.
 type System struct {
 	config  Config
+	node    Node
 	store   *store.Store
 	actors  *actor.ActorSystem
 	root    *actor.PID
@@ -78,6 +81,10 @@ func Start(config Config) (*System, error) {
 		return nil, err
 	}
 	s := &System{config: config, store: db, starts: newFairSlots(config.StartSlots), tenants: map[string]*Tenant{}}
+	if config.Custodian != nil {
+		s.node = config.Custodian.Node()
+		db.KeepUnsent()
+	}
 	if err := autohand.WriteShims(s.shims()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -107,7 +114,7 @@ type spawnTenant struct {
 
 func receiveAsRoot(ctx actor.Context) {
 	if message, ok := ctx.Message().(spawnTenant); ok {
-		router := &tenantActor{tenant: message.tenant, children: map[string]*child{}, sessions: map[string]string{}}
+		router := &tenantActor{tenant: message.tenant, children: map[string]*child{}, sessions: map[string]string{}, sealed: map[string][]chan struct{}{}}
 		message.spawned <- ctx.Spawn(actor.PropsFromFunc(router.receive, actor.WithSupervisor(always(actor.RestartDirective))))
 	}
 }
@@ -183,6 +190,9 @@ func (s *System) DeleteTenant(ctx context.Context, name string) error {
 	dir := s.tenantDir(name)
 	folders, _ := os.ReadDir(filepath.Join(dir, "sessions"))
 	for _, folder := range folders {
+		if _, err := os.Stat(s.arriving(name, folder.Name())); err == nil {
+			continue // what it says of a repository is not to be believed
+		}
 		if err := (workspace.Made{Folder: filepath.Join(dir, "sessions", folder.Name())}).Remove(ctx); err != nil {
 			return err
 		}

@@ -37,6 +37,7 @@ type Tenant struct {
 	credit   *semaphore.Weighted
 	settings atomic.Pointer[Settings]
 	spares   spares
+	errands  errands
 	// sparing ends when the tenant begins to shut down.
 	sparing context.Context
 	today   dayTokens
@@ -69,6 +70,10 @@ func (s *System) Tenant(name string, settings Settings) (*Tenant, error) {
 		for _, folder := range unclaimed {
 			t.removeUnclaimed(folder.Name())
 		}
+		arriving, _ := os.ReadDir(s.arriving(name, ""))
+		for _, folder := range arriving {
+			_ = t.dropArriving(folder.Name()) // what is left is tried again at the next start
+		}
 		t.shutDown = sync.OnceValue(func() <-chan struct{} {
 			stopSparing()
 			settled := make(chan struct{})
@@ -87,7 +92,7 @@ func (s *System) Tenant(name string, settings Settings) (*Tenant, error) {
 	}
 	awake, err := t.Store.Awake()
 	usage, usageErr := t.Store.Usage(time.Now())
-	if err := cmp.Or(err, usageErr); err != nil {
+	if err := cmp.Or(err, usageErr, t.Store.DropHalfAdmitted()); err != nil {
 		return nil, err
 	}
 	if len(usage) > 0 {
@@ -187,14 +192,24 @@ func (t *Tenant) ask(id string, r *request) error {
 	}
 }
 
-// Do gives a session an input, and returns once the outcome is committed.
+// Do gives a session an input, and returns once the outcome is committed, and in
+// a cluster, is in a checkpoint.
 func (t *Tenant) Do(ctx context.Context, id string, input session.Input) error {
-	return t.Plan(ctx, id, func(*session.State) (session.Input, error) { return input, nil })
+	plan := func(*session.State) (session.Input, error) { return input, nil }
+	switch input.(type) {
+	case session.Hold, session.Claim:
+		return t.plan(ctx, id, plan) // these last no longer than the node does
+	}
+	return t.Plan(ctx, id, plan)
 }
 
 // Plan is Do with an input that depends on the session's state. The plan runs
 // in the session's actor, so it must be quick, and must not change the state.
 func (t *Tenant) Plan(ctx context.Context, id string, plan func(*session.State) (session.Input, error)) error {
+	return t.acknowledge(ctx, id, t.plan(ctx, id, plan), Custodian.Secure)
+}
+
+func (t *Tenant) plan(ctx context.Context, id string, plan func(*session.State) (session.Input, error)) error {
 	return t.ask(id, newRequest(ctx, func(a *sessionActor, r *request) {
 		if input, err := plan(a.state); err != nil || input == nil {
 			a.commit(session.Result{Err: err}, r.reply)
@@ -204,17 +219,29 @@ func (t *Tenant) Plan(ctx context.Context, id string, plan func(*session.State) 
 	}))
 }
 
-// Create commits a new session, which has no process yet.
+// Create commits a new session, which has no process yet. Enlist it next.
 func (t *Tenant) Create(state *session.State, input session.Create) error {
+	state.Info.Node = t.system.node.Name
 	r := newRequest(t.system.ctx, func(a *sessionActor, r *request) { a.apply(input, r.reply) })
 	r.create = state
 	return t.ask(state.Info.ID, r)
 }
 
+// Enlist makes a new session known to the cluster, if there is one.
+func (t *Tenant) Enlist(ctx context.Context, id string) error {
+	return t.acknowledge(ctx, id, nil, Custodian.Enlist)
+}
+
 // Prompt queues a prompt, or finds the turn that its key made before.
 func (t *Tenant) Prompt(ctx context.Context, id string, prompt session.Prompt) (agent.TurnID, error) {
+	release, err := t.reservePrompt(ctx, id, prompt.Prompt.Key)
+	if err != nil {
+		return 0, err
+	}
 	turn := new(agent.TurnID)
-	if err := t.ask(id, newRequest(ctx, func(a *sessionActor, r *request) { a.prompt(prompt, turn, r.reply) })); err != nil {
+	err = t.ask(id, newRequest(ctx, func(a *sessionActor, r *request) { a.prompt(prompt, turn, r.reply) }))
+	release()
+	if err := t.acknowledge(ctx, id, err, Custodian.Secure); err != nil {
 		return 0, err
 	}
 	return *turn, nil

@@ -14,6 +14,7 @@ const (
 	AuditToolStart AuditKind = "tool_start"
 	AuditToolEnd   AuditKind = "tool_end"
 	AuditPolicy    AuditKind = "policy" // a policy was set, or a grant revoked
+	AuditMove      AuditKind = "move"   // the session was imported, or changed nodes
 )
 
 // AuditRecord is one line of the audit log, which outlives its session.

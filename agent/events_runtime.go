@@ -83,6 +83,26 @@ type ConversationChanged struct {
 	To   string `json:"to,omitzero"`
 }
 
+// SessionMoved reports that the session has come from another data directory. The
+// events before it came along.
+type SessionMoved struct {
+	Cause MoveCause `json:"cause"`
+	// From and To name the nodes of a cluster.
+	From      string `json:"from,omitzero"`
+	To        string `json:"to,omitzero"`
+	Workspace string `json:"workspace"`
+}
+
+// MoveCause is why a session moved.
+type MoveCause string
+
+// The causes of a move.
+const (
+	MoveImported MoveCause = "imported"
+	MoveDrained  MoveCause = "drained"   // nothing was lost
+	MoveNodeLost MoveCause = "node_lost" // it is as its last checkpoint had it
+)
+
 // TurnFinished is the last event of a turn, with its true outcome.
 type TurnFinished struct {
 	TurnInfo
@@ -138,6 +158,7 @@ func (TurnInterrupted) Kind() Kind      { return "turn.interrupted" }
 func (TurnContinued) Kind() Kind        { return "turn.continued" }
 func (TurnThrottled) Kind() Kind        { return "turn.throttled" }
 func (ConversationChanged) Kind() Kind  { return "session.conversation" }
+func (SessionMoved) Kind() Kind         { return "session.moved" }
 func (TurnFinished) Kind() Kind         { return "turn.finished" }
 func (ToolDecided) Kind() Kind          { return "tool.decided" }
 func (ApprovalRequested) Kind() Kind    { return "approval.requested" }
@@ -159,6 +180,7 @@ func init() {
 	register[TurnContinued]()
 	register[TurnThrottled]()
 	register[ConversationChanged]()
+	register[SessionMoved]()
 	register[TurnFinished]()
 	register[ToolDecided]()
 	register[ApprovalRequested]()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/custody"
 	"github.com/drover-runtime/drover/internal/session"
 )
 
@@ -67,8 +68,22 @@ func (a Approvals) Revoke(ctx context.Context, grantID string) error {
 	if err != nil {
 		return err
 	}
-	return a.tenant.store.Revoke(grantID, agent.AuditRecord{
+	record := agent.AuditRecord{
 		Time: time.Now().UTC(), Kind: agent.AuditPolicy, Tenant: a.tenant.store.Name,
 		By: caller(ctx), Rule: "grant: " + grantID, Reason: "revoked: " + grant.Subject,
-	})
+	}
+	cluster, inner := a.tenant.runtime.config.Custodian, a.tenant.actors
+	if cluster == nil {
+		return a.tenant.store.Revoke(grant, record)
+	}
+	if err = cluster.KeepAudit(ctx, inner, record); err == nil && grant.Scope != agent.ScopeSession {
+		err = cluster.Share(ctx, inner, custody.Grant, grantID, nil)
+	}
+	if err == nil {
+		err = a.tenant.store.Revoke(grant, record)
+	}
+	if err == nil && grant.Scope == agent.ScopeSession {
+		err = inner.SaveFiles(ctx, grant.Owner)
+	}
+	return err
 }

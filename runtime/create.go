@@ -52,9 +52,11 @@ func (t *Tenant) Create(ctx context.Context, spec agent.Spec) (*Session, error) 
 		return t.create(ctx, spec, nil)
 	}
 	_, err, _ = t.keys.Do(spec.Key, func() (any, error) {
-		_, err := t.store.Key("", spec.Key)
+		use, err := t.store.Key("", spec.Key)
 		if errors.Is(err, agent.ErrNotFound) {
 			_, err = t.create(ctx, spec, nil)
+		} else if err == nil {
+			err = t.actors.Enlist(ctx, use.Session) // the first request may not have come so far
 		}
 		return nil, err
 	})
@@ -130,6 +132,9 @@ func (t *Tenant) create(ctx context.Context, spec agent.Spec, parent *actors.Vie
 	if err != nil {
 		t.actors.DropSpare(folder)
 		return nil, errors.Join(err, made.Remove(context.WithoutCancel(ctx)))
+	}
+	if err := t.actors.Enlist(ctx, id); err != nil {
+		return nil, err
 	}
 	if parent == nil {
 		t.actors.Warm(spec)

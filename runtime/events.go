@@ -19,6 +19,7 @@ type streamOptions struct {
 	after    agent.Cursor
 	noFollow bool
 	caughtUp func()
+	ownOnly  bool
 }
 
 // After resumes a stream after the event that had the cursor.
@@ -26,6 +27,10 @@ func After(cursor agent.Cursor) EventOption { return func(o *streamOptions) { o.
 
 // NoFollow ends a stream when it has caught up, instead of waiting for more.
 func NoFollow() EventOption { return func(o *streamOptions) { o.noFollow = true } }
+
+// WithoutHistory leaves out of a tenant's stream the events that a session brings
+// with it when it is imported, or comes from another node.
+func WithoutHistory() EventOption { return func(o *streamOptions) { o.ownOnly = true } }
 
 // WhenCaughtUp has a function called each time that the stream is about to
 // wait, which is the moment to flush buffered output.
@@ -37,14 +42,14 @@ type source func([]agent.Event) ([]agent.Event, error)
 // stream follows a source. Each event goes to pass, which says whether to yield
 // it and whether it is the last.
 func (t *Tenant) stream(ctx context.Context, session string, options []EventOption,
-	open func(after agent.Cursor) (read source, stop func(), err error), pass func(agent.Event) (wanted, last bool),
+	open func(streamOptions) (read source, stop func(), err error), pass func(agent.Event) (wanted, last bool),
 ) Events {
 	return func(yield func(agent.Event, error) bool) {
 		o := streamOptions{caughtUp: func() {}}
 		for _, option := range options {
 			option(&o)
 		}
-		read, stop, err := open(o.after)
+		read, stop, err := open(o)
 		defer stop()
 		var events []agent.Event
 		if err == nil {
@@ -80,9 +85,13 @@ func everything(agent.Event) (wanted, last bool) { return true, false }
 // Events follows all of the tenant's sessions, in the order of commits, from
 // the oldest retained event.
 func (t *Tenant) Events(ctx context.Context, options ...EventOption) Events {
-	return t.stream(ctx, "", options, func(after agent.Cursor) (source, func(), error) {
+	return t.stream(ctx, "", options, func(o streamOptions) (source, func(), error) {
+		after, read := o.after, t.store.ReadAll
+		if o.ownOnly {
+			read = t.store.ReadOwn
+		}
 		return func(events []agent.Event) ([]agent.Event, error) {
-			events, err := t.store.ReadAll(events, after)
+			events, err := read(events, after)
 			if len(events) > 0 {
 				after = events[len(events)-1].Cursor
 			}
@@ -96,8 +105,8 @@ func (t *Tenant) Latest(context.Context) (agent.Cursor, error) { return t.store.
 
 // Events follows the session from its oldest retained event. It starts no process.
 func (s *Session) Events(ctx context.Context, options ...EventOption) Events {
-	return s.tenant.stream(ctx, s.id, options, func(from agent.Cursor) (source, func(), error) {
-		after, err := s.tenant.store.Seek(s.id, from)
+	return s.tenant.stream(ctx, s.id, options, func(o streamOptions) (source, func(), error) {
+		after, err := s.tenant.store.Seek(s.id, o.after)
 		follower := s.tenant.store.Follow(s.id, after)
 		return follower.Read, follower.Stop, err
 	}, everything)
@@ -109,11 +118,11 @@ func (s *Session) Latest(context.Context) (agent.Cursor, error) { return s.tenan
 // Events yields the turn's events, from agent.TurnQueued to agent.TurnFinished.
 func (t *Turn) Events(ctx context.Context, options ...EventOption) Events {
 	s := t.session
-	return s.tenant.stream(ctx, s.id, options, func(from agent.Cursor) (source, func(), error) {
+	return s.tenant.stream(ctx, s.id, options, func(o streamOptions) (source, func(), error) {
 		info, err := t.Info(ctx)
 		after := uint64(0)
 		if err == nil {
-			after, err = s.tenant.store.Seek(s.id, from)
+			after, err = s.tenant.store.Seek(s.id, o.after)
 		}
 		if err == nil && info.Status.Done() && after >= info.LastSeq {
 			err = errEnded

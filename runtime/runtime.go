@@ -31,6 +31,7 @@ import (
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/custody"
 	"github.com/drover-runtime/drover/internal/toolserver"
 	"github.com/drover-runtime/drover/supervisor"
 )
@@ -94,6 +95,9 @@ type Config struct {
 	// Secrets are masked in the journal, audit and logs, as are the credentials
 	// in the CLI's config and environment. Each needs at least 8 bytes.
 	Secrets []string
+
+	// Custodian is set by package cluster.
+	Custodian custody.Custodian
 }
 
 // Confinement keeps each agent, where the kernel can, to its own folders and to
@@ -177,9 +181,13 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 		HoldTimeout: config.HoldTimeout, Deciders: config.Deciders, DeciderTimeout: config.DeciderTimeout, Secrets: config.Secrets,
 		StopConditions: config.StopConditions, Invoker: config.Invoker, Tools: tools,
 		KeepFor: config.KeepFor, WarmPool: config.WarmPool, MaxLive: config.MaxLive, IdleTimeout: config.IdleTimeout, Confinement: confinement,
+		Custodian: config.Custodian,
 	})
 	if err != nil {
 		return nil, err
+	}
+	if config.Custodian != nil {
+		config.Custodian.Bind(system)
 	}
 	rt := &Runtime{config: config, tools: tools, system: system}
 	rt.tenants = map[string]*Tenant{}
@@ -225,6 +233,10 @@ func (c *Config) complete() (err error) {
 	}
 	if err != nil {
 		return fmt.Errorf("make the data directory: %w", err)
+	}
+	if _, err := os.Stat(custody.Dir(c.Dir)); err == nil && c.Custodian == nil {
+		return agent.Errorf(agent.ErrConflict,
+			"%s is a node of a cluster, whose other nodes may be running its sessions; serve it with --cluster, or remove %s to use it alone", c.Dir, custody.Dir(c.Dir))
 	}
 	return nil
 }

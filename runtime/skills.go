@@ -8,6 +8,7 @@ import (
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/custody"
 )
 
 // Library is the skills that a tenant's sessions can install by name. The default
@@ -20,9 +21,11 @@ func (t *Tenant) Library() Library { return Library{t} }
 func (l Library) folder() autohand.Skills { return autohand.ShelfAt(l.tenant.actors.Dir()).Skills() }
 
 // Put adds a skill from its SKILL.md, such as a generated one that has been reviewed.
-func (l Library) Put(_ context.Context, content string) (agent.Skill, error) {
+func (l Library) Put(ctx context.Context, content string) (agent.Skill, error) {
 	bundle, err := autohand.NewBundle(content)
-	if err == nil {
+	if cluster := l.tenant.runtime.config.Custodian; err == nil && cluster != nil {
+		err = cluster.Share(ctx, l.tenant.actors, custody.Skill, bundle.Name, []byte(bundle.Content))
+	} else if err == nil {
 		err = l.folder().Put(bundle)
 	}
 	return bundle.Skill, err
@@ -32,7 +35,13 @@ func (l Library) Put(_ context.Context, content string) (agent.Skill, error) {
 func (l Library) List(context.Context) ([]agent.Skill, error) { return l.folder().List(), nil }
 
 // Remove takes a skill out. Sessions that have installed it keep it.
-func (l Library) Remove(_ context.Context, name string) error { return l.folder().Remove(name) }
+func (l Library) Remove(ctx context.Context, name string) error {
+	cluster := l.tenant.runtime.config.Custodian
+	if _, err := l.folder().Get(name); err != nil || cluster == nil {
+		return l.folder().Remove(name)
+	}
+	return cluster.Share(ctx, l.tenant.actors, custody.Skill, name, nil)
+}
 
 func (l Library) install(home autohand.Home, reference string) (agent.Skill, error) {
 	var bundle autohand.Bundle

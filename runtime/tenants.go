@@ -31,6 +31,9 @@ type TenantConfig struct {
 	// mode defaults to unrestricted, so that a deny list alone is a ceiling.
 	Ceiling *agent.Policy
 	Quota   agent.Quota
+	// RemoteExec turns on Workspace.RemoteExec, whose commands pass neither a
+	// policy nor the Ceiling, and see the variables of the tenant's CLI.
+	RemoteExec bool
 	// Secrets are masked as Config.Secrets are.
 	Secrets []string
 }
@@ -93,7 +96,7 @@ func (rt *Runtime) load(ctx context.Context, name string) (*Tenant, error) {
 }
 
 func (rt *Runtime) settings(name string, config TenantConfig) (s actors.Settings, err error) {
-	s = actors.Settings{Named: name != DefaultTenant, Quota: config.Quota, Secrets: config.Secrets}
+	s = actors.Settings{Named: name != DefaultTenant, Quota: config.Quota, Secrets: config.Secrets, RemoteExec: config.RemoteExec}
 	s.Rooted = s.Named || config.Root != ""
 	if reflect.ValueOf(config.CLI).IsZero() {
 		if config.CLI = rt.config.CLI; config.Profiles == nil {
@@ -174,7 +177,10 @@ func (t *Tenant) Profiles() []string {
 }
 
 // Usage sums up the tenant's turns by day, from the day of since.
-func (t *Tenant) Usage(_ context.Context, since time.Time) ([]agent.Usage, error) {
+func (t *Tenant) Usage(ctx context.Context, since time.Time) ([]agent.Usage, error) {
+	if cluster := t.runtime.config.Custodian; cluster != nil {
+		return cluster.Usage(ctx, t.actors, since)
+	}
 	return t.store.Usage(since)
 }
 

@@ -81,9 +81,23 @@ func (t *Tenant) Grants(paging agent.Paging) (agent.Page[agent.Grant], error) {
 	return listing[agent.Grant]{records: grantsBucket}.page(t, paging)
 }
 
-// Revoke forgets a grant, and puts the given record in the audit log.
-func (t *Tenant) Revoke(id string, record agent.AuditRecord) error {
+// ReplaceWideGrants makes these the tenant's grants, besides those of its sessions.
+func (t *Tenant) ReplaceWideGrants(grants []agent.Grant) error {
 	var s steps
+	s.putRecords(&Change{Grants: grants})
+	return t.update("", func(t *tenantTx) error {
+		drop := func(scope agent.Scope) error { return deletePrefix(t.in(grantsBucket), []byte(scope+"-"), nil) }
+		return errors.Join(drop(agent.ScopeProject), drop(agent.ScopeTenant), s.apply(t))
+	})
+}
+
+// Revoke forgets a grant, and puts the given record in the audit log.
+func (t *Tenant) Revoke(grant agent.Grant, record agent.AuditRecord) error {
+	var s steps
+	id := grant.ID
+	if t.store.keepsUnsent && grant.Scope == agent.ScopeSession {
+		s.keepLines(grant.Owner, append(codec.MustMarshal(line{Revoked: id}), '\n'))
+	}
 	s.putAudit(record, codec.MustMarshal(record))
 	return t.update("", func(t *tenantTx) error { return errors.Join(t.in(grantsBucket).Delete([]byte(id)), s.apply(t)) })
 }

@@ -43,6 +43,13 @@ func auditIndexKeys(key, value []byte) (session, tool []byte) {
 	return slices.Concat(owners[:split], key), slices.Concat(owners[split:], key)
 }
 
+func (s *steps) removeAudit(key, value []byte) {
+	session, tool := auditIndexKeys(key, value)
+	s.remove(auditBucket, key)
+	s.remove(auditByBucket, session)
+	s.remove(auditByBucket, tool)
+}
+
 // Audit lists audit records, oldest first.
 func (t *Tenant) Audit(filter agent.AuditFilter) (agent.Page[agent.AuditRecord], error) {
 	list := listing[agent.AuditRecord]{

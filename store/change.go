@@ -42,10 +42,10 @@ type Change struct {
 
 // QueuedPrompt is a prompt that has been accepted.
 type QueuedPrompt struct {
-	Turn   agent.TurnID
-	Prompt agent.Prompt
+	Turn   agent.TurnID `json:"turn"`
+	Prompt agent.Prompt `json:"prompt"`
 	// Digest is kept under the prompt's idempotency key.
-	Digest string
+	Digest string `json:"digest,omitzero"`
 }
 
 // Empty reports whether there is nothing to commit.
@@ -80,9 +80,12 @@ func (s steps) apply(t *tenantTx) error {
 // One that is not urgent and holds only events may wait a few milliseconds for
 // company. The caller bounds how much it has in flight.
 func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
-	var s steps
-	size := 0
-	public := func(record any) []byte { return c.Secrets.JSON(codec.MustMarshal(record)) }
+	s, size := t.stepsFor(c)
+	t.store.writer.submit(write{tenant: t, session: c.Session, size: size, urgent: urgent || !c.onlyEvents(), apply: s.apply, done: done})
+}
+
+// stepsFor also returns the size of the change's events.
+func (t *Tenant) stepsFor(c Change) (s steps, size int) {
 	if c.Info != nil {
 		state, value := c.Info.State, append(append(codec.MustMarshal(c.Info), '\n'), c.Private...)
 		s = append(s, func(t *tenantTx) error { return t.putSession(c.Session, state, value) })
@@ -93,6 +96,21 @@ func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
 		s = append(s, func(t *tenantTx) error { return t.appendBatch(session, last, value) })
 		size = len(value)
 	}
+	s.putRecords(&c)
+	for _, turn := range c.Turns {
+		if turn.Status.Done() {
+			s = append(s, func(t *tenantTx) error { return t.addUsage(turn) })
+		}
+	}
+	if t.store.keepsUnsent && !c.onlyEvents() {
+		s.keepUnsent(&c)
+	}
+	return s, size
+}
+
+// putRecords adds all of a change but the session's record and its events.
+func (s *steps) putRecords(c *Change) {
+	public := func(record any) []byte { return c.Secrets.JSON(codec.MustMarshal(record)) }
 	for _, queued := range c.Prompts {
 		s.put(promptsBucket, numbered(c.Session, uint64(queued.Turn)), codec.MustMarshal(queued.Prompt))
 		if key := queued.Prompt.Key; key != "" {
@@ -103,7 +121,6 @@ func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
 		s.put(turnsBucket, numbered(c.Session, uint64(turn.ID)), public(turn))
 		if turn.Status.Done() {
 			s.remove(promptsBucket, numbered(c.Session, uint64(turn.ID)))
-			s = append(s, func(t *tenantTx) error { return t.addUsage(turn) })
 		}
 	}
 	for _, approval := range c.Approvals {
@@ -129,5 +146,4 @@ func (t *Tenant) Submit(c Change, urgent bool, done func(error)) {
 	for _, record := range c.Audit {
 		s.putAudit(record, public(record))
 	}
-	t.store.writer.submit(write{tenant: t, session: c.Session, size: size, urgent: urgent || !c.onlyEvents(), apply: s.apply, done: done})
 }

@@ -164,7 +164,8 @@ func (c tenantCheck) journal() {
 		lasts[batch.session] = batch.last()
 		// A journal may begin anywhere: it was trimmed, here or where it came from.
 		c.expect(!seen || batch.first == last+1, "the events of session %s go from %d to %d", batch.session, last, batch.first)
-		c.expect(seen || c.has(sessionsBucket, []byte(batch.session)), "batch %d belongs to no session: %.80q", n, batch.session)
+		c.expect(seen || c.has(sessionsBucket, []byte(batch.session)) || c.has(marksBucket, named(arrivingMark, batch.session)),
+			"batch %d belongs to no session: %.80q", n, batch.session)
 		c.expect(n > through || bytes.Equal(c.b.Bucket(indexBucket).Get(numbered(batch.session, batch.last())), key), "batch %d is not in the index", n)
 	})
 	c.indexHolds(indexBucket, indexed)

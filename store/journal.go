@@ -53,7 +53,7 @@ func (t *Tenant) Seek(session string, from agent.Cursor) (after uint64, err erro
 				after = batch.first - 1
 			case batch.first > at.Seq+1:
 				err = expired("the events after it were dropped")
-			case at.Seq > 0 && (batch.first > at.Seq || sameEpoch && entry.batch == at.Batch):
+			case at.Seq > 0 && (batch.first > at.Seq || sameEpoch):
 				after, err = at.Seq, nil
 			}
 			break
@@ -97,6 +97,15 @@ func (t *Tenant) Read(events []agent.Event, session string, after uint64) ([]age
 // ReadAll appends some of the events of all the tenant's sessions that were
 // committed after a cursor, and none if there are no more for now.
 func (t *Tenant) ReadAll(events []agent.Event, from agent.Cursor) ([]agent.Event, error) {
+	return t.readLog(events, from, true)
+}
+
+// ReadOwn is ReadAll without the events that sessions arrived with.
+func (t *Tenant) ReadOwn(events []agent.Event, from agent.Cursor) ([]agent.Event, error) {
+	return t.readLog(events, from, false)
+}
+
+func (t *Tenant) readLog(events []agent.Event, from agent.Cursor, arrived bool) ([]agent.Event, error) {
 	at, checked := cursor.Locate(from), from.IsZero()
 	err := t.view(func(b *bolt.Bucket) error {
 		log := b.Bucket(logBucket)
@@ -113,6 +122,9 @@ func (t *Tenant) ReadAll(events []agent.Event, from agent.Cursor) ([]agent.Event
 			batch, err := decodeBatch(value)
 			if err != nil {
 				return err
+			}
+			if batch.offset == arrivedOffset && !arrived {
+				continue
 			}
 			if toNumber(key) < trimmed {
 				batch.epoch = streamEpoch(b, toNumber(key), batch.epoch)

@@ -138,7 +138,7 @@ func TestRevokeIsOnRecord(t *testing.T) {
 	f, c := newFixture(t), everything("s1", "x")
 	f.commit(f.acme(), c)
 	record := agent.AuditRecord{Time: noon.Add(time.Second), Kind: agent.AuditPolicy, By: "ann"}
-	require.NoError(t, f.acme().Revoke(c.Grants[0].ID, record))
+	require.NoError(t, f.acme().Revoke(c.Grants[0], record))
 	assert.ErrorIs(t, errorOf(f.acme().Grant(c.Grants[0].ID)), agent.ErrNotFound)
 	assert.Equal(t, append(c.Audit, record), auditOf(t, f.acme(), agent.AuditFilter{}))
 }

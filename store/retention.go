@@ -218,10 +218,7 @@ func (a auditTrim) chooseRecord(_ *bolt.Bucket, key, value []byte, drop *steps) 
 	if bytes.Compare(key, timeKey(a.before)) >= 0 {
 		return false, nil
 	}
-	session, tool := auditIndexKeys(key, value)
-	drop.remove(auditBucket, key)
-	drop.remove(auditByBucket, session)
-	drop.remove(auditByBucket, tool)
+	drop.removeAudit(key, value)
 	a.dropped.AuditRecords++
 	return true, nil
 }

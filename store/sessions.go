@@ -168,28 +168,32 @@ func (t *Tenant) Key(session, key string) (KeyUse, error) {
 // DeleteSession removes all of a session but its audit records, touching no
 // other session's data.
 func (t *Tenant) DeleteSession(id string) error {
-	return t.update(id, func(t *tenantTx) error {
-		t.touched[id] = nil // so that its followers look in the file
-		owner := prefix(id)
-		var info agent.SessionInfo
-		_ = decode(t.in(sessionsBucket).Get([]byte(id)), &info) // a damaged session can be deleted too
-		return errors.Join(
-			t.in(keysBucket).Delete(named("", info.Spec.Key)),
-			t.flushIndex(),
-			deletePrefix(t.in(indexBucket), owner, func(_, batch []byte) error { return t.dropBatch(batch) }),
-			deletePrefix(t.in(inboxBucket), owner, func(approval, _ []byte) error {
-				return errors.Join(t.in(approvalsBucket).Delete(approval), t.in(pendingBucket).Delete(approval))
-			}),
-			deletePrefix(t.in(grantsBucket), []byte(grantPrefix(agent.ScopeSession, id)), nil),
-			deletePrefix(t.in(turnsBucket), owner, nil),
-			deletePrefix(t.in(promptsBucket), owner, nil),
-			deletePrefix(t.in(keysBucket), owner, nil),
-			deletePrefix(t.in(stagedBucket), owner, nil),
-			deletePrefix(t.in(runsBucket), owner, nil),
-			deletePrefix(t.in(iterationsBucket), owner, nil),
-			t.dropSaved(id),
-			t.dropState(id),
-			t.in(sessionsBucket).Delete([]byte(id)),
-		)
-	})
+	return t.update(id, func(t *tenantTx) error { return t.deleteSession(id) })
+}
+
+func (t *tenantTx) deleteSession(id string) error {
+	t.touched[id] = nil // so that its followers look in the file
+	owner := prefix(id)
+	var info agent.SessionInfo
+	_ = decode(t.in(sessionsBucket).Get([]byte(id)), &info) // a damaged session can be deleted too
+	return errors.Join(
+		t.in(keysBucket).Delete(named("", info.Spec.Key)),
+		t.flushIndex(),
+		deletePrefix(t.in(indexBucket), owner, func(_, batch []byte) error { return t.dropBatch(batch) }),
+		deletePrefix(t.in(inboxBucket), owner, func(approval, _ []byte) error {
+			return errors.Join(t.in(approvalsBucket).Delete(approval), t.in(pendingBucket).Delete(approval))
+		}),
+		deletePrefix(t.in(grantsBucket), []byte(grantPrefix(agent.ScopeSession, id)), nil),
+		deletePrefix(t.in(turnsBucket), owner, nil),
+		deletePrefix(t.in(promptsBucket), owner, nil),
+		deletePrefix(t.in(keysBucket), owner, nil),
+		deletePrefix(t.in(stagedBucket), owner, nil),
+		deletePrefix(t.in(runsBucket), owner, nil),
+		deletePrefix(t.in(iterationsBucket), owner, nil),
+		t.dropSaved(id),
+		t.dropState(id),
+		deletePrefix(t.in(marksBucket), unsentPrefix(id), nil),
+		t.in(marksBucket).Delete(named(arrivingMark, id)),
+		t.in(sessionsBucket).Delete([]byte(id)),
+	)
 }

@@ -47,7 +47,7 @@ var (
 	iterationsBucket = []byte("iterations") // session/run/number → JSON
 	savedBucket      = []byte("saved")      // saved session → session, and session/saved session
 	usageBucket      = []byte("usage")      // day → JSON
-	marksBucket      = []byte("marks")      // counters and watermarks
+	marksBucket      = []byte("marks")      // counters, watermarks, and in a cluster the unsent changes
 )
 
 var tenantBuckets = [][]byte{
@@ -62,6 +62,8 @@ type Store struct {
 	log    *slog.Logger
 	epoch  uint32
 	writer *writer
+
+	keepsUnsent bool
 
 	mu      sync.Mutex
 	tenants map[string]*Tenant

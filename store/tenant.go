@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"runtime/debug"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -27,6 +29,9 @@ type Tenant struct {
 	paidUntil time.Time
 	// trimming is held from choosing what to drop until it is dropped.
 	trimming sync.Mutex
+	// arriving has the sessions that are being admitted, and arrivals counts them.
+	arriving sync.Map
+	arrivals atomic.Uint32
 
 	// mu guards recent, and is held while a reader opens its transaction, so
 	// that the two agree.
@@ -42,10 +47,10 @@ func (t *Tenant) bucket(tx *bolt.Tx) *bolt.Bucket {
 	return tx.Bucket(tenantsBucket).Bucket([]byte(t.Name))
 }
 
-// epoch differs between sessions, and between openings of the store. A cursor
-// from a history that was lost, as by restoring a backup, then matches nothing.
+// epoch differs between sessions, between openings of the store, and after each
+// arrival. A cursor from a history that was lost, as with a node, then matches nothing.
 func (t *Tenant) epoch(session string) uint32 {
-	return crc32.Update(t.store.epoch, crc32.IEEETable, []byte(session))
+	return crc32.Update(t.store.epoch+t.arrivals.Load(), crc32.IEEETable, []byte(session))
 }
 
 // view reads the tenant's bucket. It does not call read if there is none yet.
@@ -199,14 +204,14 @@ func (l listing[T]) page(t *Tenant, paging agent.Paging) (agent.Page[T], error) 
 // deletePrefix removes the keys that start with prefix, calling each first.
 func deletePrefix(b *bolt.Bucket, prefix []byte, each func(key, value []byte) error) error {
 	var keys [][]byte
-	c := b.Cursor()
-	for key, value := c.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix); key, value = c.Next() {
-		if each != nil {
-			if err := each(key[len(prefix):], value); err != nil {
-				return err
-			}
+	err := scan(b, prefix, func(key, value []byte) error {
+		if keys = append(keys, slices.Concat(prefix, key)); each == nil {
+			return nil
 		}
-		keys = append(keys, key)
+		return each(key, value)
+	})
+	if err != nil {
+		return err
 	}
 	for _, key := range keys {
 		if err := b.Delete(key); err != nil {

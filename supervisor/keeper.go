@@ -105,6 +105,9 @@ type tree struct {
 }
 
 func plant(command Command, stdin, stdout *os.File) (*tree, error) {
+	if command.Fence != "" && FenceLeft(command.Fence) <= 0 {
+		return nil, errors.New("the host's lease has run out")
+	}
 	program, output, err := spawn(command, stdin, stdout)
 	if err != nil {
 		return nil, err
@@ -112,7 +115,7 @@ func plant(command Command, stdin, stdout *os.File) (*tree, error) {
 	t := &tree{program: program, ended: make(chan struct{})}
 	tail := make(chan string, 1)
 	go func() { tail <- readTail(output, cmp.Or(command.TailBytes, 8<<10)) }()
-	var overMemory atomic.Bool
+	var overMemory, fenced atomic.Bool
 	if command.MemoryLimit > 0 {
 		go func() {
 			for treeMemory("self") <= command.MemoryLimit {
@@ -122,12 +125,19 @@ func plant(command Command, stdin, stdout *os.File) (*tree, error) {
 			t.kill()
 		}()
 	}
+	if command.Fence != "" {
+		go func() {
+			awaitFence(command.Fence)
+			fenced.Store(true)
+			t.kill()
+		}()
+	}
 	go func() {
 		status := awaitProgram(program.Pid)
 		endTree(program.Pid)
 		// Where orphans cannot be adopted, one may still hold the pipe.
 		_ = output.SetReadDeadline(time.Now().Add(time.Second))
-		t.exit = Exit{Code: status.ExitStatus(), Status: describe(status), Tail: <-tail, OverMemory: overMemory.Load()}
+		t.exit = Exit{Code: status.ExitStatus(), Status: describe(status), Tail: <-tail, OverMemory: overMemory.Load(), Fenced: fenced.Load()}
 		close(t.ended)
 	}()
 	return t, nil

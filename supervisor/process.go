@@ -44,6 +44,9 @@ type Command struct {
 	MemoryLimit int64
 	// Keep, if set, lets the tree outlive the host.
 	Keep *Keep
+	// Fence, if set, is a file that SetFence must keep renewing, or the tree
+	// is ended, whatever has become of the host.
+	Fence string
 	// TailBytes is how much of the end of stderr to keep. The default is 8 KiB.
 	TailBytes int
 }
@@ -53,8 +56,8 @@ type Exit struct {
 	Code   int // -1 after a signal
 	Status string
 	Tail   string
-	// OverMemory means that it was ended for its MemoryLimit.
-	OverMemory bool
+	// OverMemory means that it was ended for its MemoryLimit, and Fenced for its Fence.
+	OverMemory, Fenced bool
 }
 
 // ErrExec reports a program that could not be run at all.

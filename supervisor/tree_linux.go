@@ -97,6 +97,8 @@ func Sweep(match func(mark string) bool) {
 // CanKeep is whether a program can outlive its host here.
 const CanKeep = true
 
+const uptimeClock = unix.CLOCK_BOOTTIME
+
 // freeSpace drops a file's start, and leaves its offsets as they are.
 func freeSpace(file *os.File, length int64) {
 	_ = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, length)

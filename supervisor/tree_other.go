@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Limitations lists what this platform cannot do.
@@ -49,5 +51,7 @@ func treeMemory(string) int64 { return 0 }
 
 // CanKeep is whether a program can outlive its host here.
 const CanKeep = false
+
+const uptimeClock = unix.CLOCK_MONOTONIC
 
 func freeSpace(*os.File, int64) {}

@@ -53,7 +53,8 @@ func (m *machine) requested(kind agent.ApprovalKind, requestID, description stri
 	if verdict.Action == agent.Allow {
 		m.clear(call, "")
 	}
-	m.command(Command{Answer: &Answer{Kind: kind, RequestID: requestID, Decision: agent.Decision{Action: verdict.Action}}})
+	acts := verdict.Action == agent.Allow && call.Class != agent.ClassRead && call.Class != agent.ClassInternal
+	m.command(Command{Answer: &Answer{Kind: kind, RequestID: requestID, Decision: agent.Decision{Action: verdict.Action}, Acts: acts}})
 }
 
 func (m *machine) ask(approval agent.Approval) *Ask {

@@ -54,6 +54,8 @@ type Answer struct {
 	RequestID string             `json:"request_id"`
 	Decision  agent.Decision     `json:"decision"`
 	Approval  string             `json:"approval,omitzero"`
+	// Acts means that it lets the agent do more than read and think.
+	Acts bool `json:"acts,omitzero"`
 }
 
 // Consult asks the session's external decider, which answers with Decide.

@@ -81,7 +81,7 @@ func (m *machine) advance() {
 		m.kill(nil)
 	case p.Phase == Up && (!wanted || p.Outdated && m.attempt() == nil):
 		m.end()
-	case p.Phase == Up && m.attempt() == nil && !m.blocked() && !m.held && !m.checkpointing():
+	case p.Phase == Up && m.attempt() == nil && !m.blocked() && !m.held && !m.paused && !m.checkpointing():
 		m.dispatch()
 	}
 }

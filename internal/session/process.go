@@ -128,6 +128,8 @@ func (m *machine) exited(exit agent.ProcessExited, why string) {
 	}
 	switch fault := exit.Fault; {
 	case fault == nil || m.Goal == Stopped || m.Goal == Parked:
+	case fault.Code == agent.ErrUnavailable: // the node's fault, not the CLI's
+		m.restIfIdle()
 	case slices.Contains(incurable, fault.Code):
 		m.park(fault)
 	default:

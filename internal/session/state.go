@@ -39,6 +39,7 @@ type State struct {
 	Servers []agent.MCPServer `json:"servers,omitzero"`
 
 	held    bool
+	paused  bool
 	closing bool // the host is shutting down
 }
 

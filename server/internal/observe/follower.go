@@ -90,7 +90,7 @@ func (f *follower) run(ctx context.Context, after agent.Cursor) error {
 }
 
 func (f *follower) read(ctx context.Context, after agent.Cursor) error {
-	for event, err := range f.tenant.Events(ctx, runtime.After(after), runtime.WhenCaughtUp(func() { f.sweep(ctx) })) {
+	for event, err := range f.tenant.Events(ctx, runtime.After(after), runtime.WithoutHistory(), runtime.WhenCaughtUp(func() { f.sweep(ctx) })) {
 		if err != nil {
 			return err
 		}

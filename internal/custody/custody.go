@@ -1,0 +1,38 @@
+// Package custody is what a runtime asks of a cluster, so that it can be one of
+// its nodes without linking etcd.
+package custody
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"github.com/drover-runtime/drover/actors"
+	"github.com/drover-runtime/drover/agent"
+)
+
+// Dir is where a data directory keeps its membership of a cluster.
+func Dir(data string) string { return filepath.Join(data, "cluster") }
+
+// Kind is a kind of thing that a tenant has on every node.
+type Kind string
+
+// The kinds.
+const (
+	Grant Kind = "grants" // of a project or the tenant, by ID, as JSON
+	Skill Kind = "skills" // of the library, by name, as its text
+)
+
+// Custodian is package cluster's side.
+type Custodian interface {
+	actors.Custodian
+	// Bind is called once the data directory is locked, before any tenant is loaded.
+	Bind(*actors.System)
+	// Share sets an item on every node, or with no value, removes it. It is in force
+	// here on return.
+	Share(ctx context.Context, t *actors.Tenant, kind Kind, id string, value []byte) error
+	// KeepAudit stores records that belong to no session off the node.
+	KeepAudit(ctx context.Context, t *actors.Tenant, records ...agent.AuditRecord) error
+	// Usage sums up that of all nodes.
+	Usage(ctx context.Context, t *actors.Tenant, since time.Time) ([]agent.Usage, error)
+}
