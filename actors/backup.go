@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/drover-runtime/drover/internal/archive"
 	"github.com/drover-runtime/drover/internal/codec"
+	"github.com/drover-runtime/drover/internal/portable"
 	"github.com/drover-runtime/drover/internal/session"
 	"github.com/drover-runtime/drover/store"
 )
@@ -92,9 +92,7 @@ func Backup(ctx context.Context, source *store.Reader, dir string, to io.Writer)
 		}
 	}
 	summary.Sessions = len(sessions) - len(contents.Deleted)
-	if n := len(w.Unreadable); n > 0 {
-		summary.Notes = []string{fmt.Sprintf("files or folders that could not be read were left out: %d, such as %.300v", n, w.Unreadable[0])}
-	}
+	summary.Notes = portable.LeftOut(w.Unreadable)
 	if err := w.Bytes(manifestFile, codec.MustMarshal(contents)); err != nil {
 		return summary, err
 	}
@@ -110,22 +108,5 @@ func backedUp(name string, folders map[string]bool) bool {
 	case len(parts) < 4 || parts[2] != "sessions":
 		return true
 	}
-	return folders[path.Join(parts[:4]...)] && (len(parts) == 4 || Lasting(parts[4]))
-}
-
-// Lasting reports whether a path in a session's folder belongs in a copy of the
-// session. What holds credentials, or is only good for a running process, does
-// not. Ask about a folder before what it holds.
-func Lasting(name string) bool {
-	switch dir, base := path.Split(name); dir {
-	case "":
-		return slices.Contains([]string{"cli", "exec", "work", "snapshots.git", "origin.json", "collected"}, base)
-	case "cli/":
-		return base == "home"
-	case "exec/":
-		return base != "tmp"
-	case "cli/home/.autohand/":
-		return !strings.Contains(base, "config.") && base != ".env" && base != "active-agents"
-	}
-	return true
+	return folders[path.Join(parts[:4]...)] && (len(parts) == 4 || portable.Lasting(parts[4]))
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/drover-runtime/drover/agent"
-	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/internal/codec"
 	"github.com/drover-runtime/drover/internal/workspace"
 	"github.com/drover-runtime/drover/store"
@@ -48,12 +47,8 @@ func (m *move) relocate(tenant *store.Tenant, s storedSession) error {
 		staged[i].FilePath = m.path(staged[i].FilePath)
 	}
 	tenant.Submit(store.Change{Session: s.ID, Info: &info, Private: record.Private, Unstage: true, Staged: staged}, false, func(error) {})
-	if id := info.SavedSession; id != "" {
-		shelf := HomeIn(filepath.Join(m.staging, s.folder)).Shelf()
-		err := shelf.CopyTo(id, autohand.Copy{Shelf: shelf, ID: id, Workspace: info.Workspace, Mask: func(line []byte) []byte { return line }})
-		if err != nil {
-			m.notef(s.ID, "its conversation still names the old workspace: %v", err)
-		}
+	if err := HomeIn(filepath.Join(m.staging, s.folder)).Relocate(info.Workspace); err != nil {
+		m.notef(s.ID, "its conversation still names the old workspace: %v", err)
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func TestTreeRoundTripsAndFollowsNoLink(t *testing.T) {
 	require.NoError(t, os.Chmod(dir+"/run.sh", 0o700|fs.ModeSetuid))
 	require.NoError(t, os.Chtimes(dir+"/run.sh", then, then))
 
-	copied, w := roundTrip(t, dir, func(path string) bool { return path == "private" })
+	copied, w := roundTrip(t, dir, func(path string) bool { return path == "top/private" })
 	assert.Equal(t, map[string]string{
 		"run.sh": "echo", "empty": "", long: "odd", "large": large, "out": outside, "in": "private/key", "dangling": "nowhere",
 	}, describe(t, copied))
@@ -85,7 +85,7 @@ func TestTreeGoesOnPastWhatVanishesOrIsTooDeep(t *testing.T) {
 	for _, name := range []string{"a", "b", strings.Repeat("d/", maxDepth+1) + "deep", "z"} {
 		write(t, dir+"/"+name, "x")
 	}
-	copied, w := roundTrip(t, dir, func(path string) bool { return path == "b" && os.Remove(dir+"/b") != nil })
+	copied, w := roundTrip(t, dir, func(path string) bool { return path == "top/b" && os.Remove(dir+"/b") != nil })
 	assert.Equal(t, map[string]string{"a": "x", "z": "x"}, describe(t, copied))
 	require.Len(t, w.Unreadable, 1)
 	assert.ErrorContains(t, w.Unreadable[0], "nested too deeply")
@@ -100,7 +100,8 @@ func TestFileSwappedForALinkIsNotRead(t *testing.T) {
 	opened, err := os.Open(dir + "/secret")
 	require.NoError(t, err)
 	defer opened.Close()
-	assert.ErrorIs(t, walk{Writer: NewWriter(t.Context(), io.Discard)}.file(&tar.Header{}, opened, seen, true), errReplaced)
+	_, err = (&walk{Writer: NewWriter(t.Context(), io.Discard)}).file(&spot{lastTry: true}, opened, seen)
+	assert.Equal(t, unread{errReplaced}, err)
 }
 
 func packed(t *testing.T, headers ...tar.Header) []byte {

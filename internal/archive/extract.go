@@ -2,15 +2,18 @@ package archive
 
 import (
 	"archive/tar"
+	"bufio"
 	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/drover-runtime/drover/agent"
@@ -20,6 +23,9 @@ import (
 // on the size also bounds their number.
 const EntryBytes = 4096
 
+// maxPadding is what may follow tar's end.
+const maxPadding = 1 << 20
+
 // Extract unpacks an archive into an empty folder, and syncs it. It gives
 // ErrInvalid for one that is damaged, cut short or larger than maxBytes, or that
 // has a path which leaves the folder, passes a link or comes twice. After an
@@ -28,46 +34,87 @@ const EntryBytes = 4096
 // Links are made as they are, wherever they point, so read the result through an
 // os.Root.
 func Extract(ctx context.Context, from io.Reader, dir string, maxBytes int64) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
-		return cmp.Or[error](err, agent.Errorf(agent.ErrConflict, "%s is not empty", dir))
-	}
-	x := extraction{ctx: ctx, root: root, limit: maxBytes, folders: map[string]bool{".": true}}
-	err = x.run(interruptible{ctx, from})
-	_, isTyped := errors.AsType[agent.Code](err)
-	_, isSystem := errors.AsType[syscall.Errno](err)
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case errors.Is(err, fs.ErrExist), errors.Is(err, syscall.ENOTDIR):
-		return agent.Errorf(agent.ErrInvalid, "the archive uses a path twice: %v", err)
-	case isTyped || isSystem:
-		return err
-	}
-	return agent.Errorf(agent.ErrInvalid, "the archive is damaged, cut short or not a gzipped tar file: %v", err)
+	return (&extraction{ctx: ctx, limit: maxBytes}).into(dir, from)
+}
+
+// Layers says what to do with the entries of archives that follow one another.
+type Layers struct {
+	// Allow is asked about each path that is to be made, a folder before what it holds.
+	Allow func(path string) bool
+	// Read is given the files whose names start with Aside, which are not made.
+	Aside string
+	Read  func(io.Reader) error
+}
+
+// ExtractLayers is Extract for archives that follow one another in a stream, each
+// of which may replace, patch or remove what came before.
+func ExtractLayers(ctx context.Context, from io.Reader, dir string, maxBytes int64, layers Layers) error {
+	return (&extraction{ctx: ctx, limit: maxBytes, layers: &layers}).into(dir, from)
 }
 
 type extraction struct {
 	ctx         context.Context
-	root        *os.Root
 	used, limit int64
-	folders     map[string]bool
-	// links are made last, so that nothing is written through one.
-	links []*tar.Header
+	// layers is nil for a single archive.
+	layers *Layers
+	made
 }
 
-func (x *extraction) run(from io.Reader) error {
-	zip, err := gzip.NewReader(from)
-	if err != nil {
+func (x *extraction) into(dir string, from io.Reader) (err error) {
+	if x.root, err = os.OpenRoot(dir); err != nil {
 		return err
 	}
-	for entries := tar.NewReader(zip); ; {
+	defer x.close()
+	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
+		return cmp.Or[error](err, agent.Errorf(agent.ErrConflict, "%s is not empty", dir))
+	}
+	x.top = &node{mode: fs.ModeDir | 0o700}
+	if err = x.run(bufio.NewReaderSize(interruptible{x.ctx, from}, blockBytes)); err == nil {
+		err = x.finish()
+	}
+	_, isTyped := errors.AsType[agent.Code](err)
+	errno, isSystem := errors.AsType[syscall.Errno](err)
+	switch {
+	case err == nil:
+		return nil
+	case x.ctx.Err() != nil:
+		return context.Cause(x.ctx)
+	case isTyped:
+		return err
+	case errors.Is(err, fs.ErrExist), errno == syscall.ENOTDIR:
+		return agent.Errorf(agent.ErrInvalid, "the archive uses a path twice: %.300v", err)
+	case errno == syscall.ENAMETOOLONG, errno == syscall.EFBIG, errno == syscall.EILSEQ:
+		return agent.Errorf(agent.ErrInvalid, "the archive has a file that this file system cannot hold: %.300v", err)
+	case isSystem:
+		return err
+	}
+	return agent.Errorf(agent.ErrInvalid, "the archive is damaged, cut short or not a gzipped tar file: %.300v", err)
+}
+
+func (x *extraction) run(from *bufio.Reader) error {
+	var zip gzip.Reader
+	// Headers and padding are in no entry's size, so the stream has a bound of its own.
+	stream := &io.LimitedReader{R: interruptible{x.ctx, &zip}, N: min(x.limit, math.MaxInt64-maxPadding) + maxPadding}
+	for {
+		if err := zip.Reset(from); err != nil {
+			return err
+		}
+		zip.Multistream(x.layers == nil)
+		if err := x.archive(stream); stream.N <= 0 {
+			return x.tooLarge()
+		} else if err != nil {
+			return err
+		}
+		if _, err := from.Peek(1); errors.Is(err, io.EOF) {
+			return nil
+		} else if err := cmp.Or(err, x.count(0)); err != nil {
+			return err
+		}
+	}
+}
+
+func (x *extraction) archive(stream io.Reader) error {
+	for entries := tar.NewReader(stream); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -80,78 +127,61 @@ func (x *extraction) run(from io.Reader) error {
 		}
 	}
 	// The checksum comes after tar's padding.
-	if _, err := io.CopyN(io.Discard, zip, 1<<20); !errors.Is(err, io.EOF) {
+	if _, err := io.CopyN(io.Discard, stream, maxPadding); !errors.Is(err, io.EOF) {
 		return cmp.Or(err, errors.New("there is more after its end"))
-	}
-	for _, link := range x.links {
-		if err := x.root.Symlink(link.Linkname, link.Name); err != nil {
-			return err
-		}
-	}
-	for name := range x.folders {
-		folder, err := x.root.Open(name)
-		if err != nil {
-			return err
-		}
-		_ = folder.Sync() // not every file system can
-		folder.Close()
 	}
 	return nil
 }
 
+func refusal(name, why string) error {
+	return agent.Errorf(agent.ErrInvalid, "the archive's path %.200q %s", name, why)
+}
+
 func (x *extraction) entry(header *tar.Header, content io.Reader) error {
 	if !filepath.IsLocal(header.Name) {
-		return agent.Errorf(agent.ErrInvalid, "the archive's path %.200q leaves the folder", header.Name)
+		return refusal(header.Name, "leaves the folder")
 	}
 	name, mode := path.Clean(header.Name), fs.FileMode(header.Mode).Perm()
-	if header.Size > x.limit {
-		return x.tooLarge()
+	if strings.Count(name, "/") > maxDepth {
+		return refusal(name, "is nested too deeply")
 	}
-	x.used += max(header.Size, 0) + int64(len(header.Linkname))
-	if err := x.folder(path.Dir(name), 0o700); err != nil {
+	if err := cmp.Or(x.count(max(header.Size, int64(len(header.Linkname)))), context.Cause(x.ctx)); err != nil {
 		return err
 	}
-	if header.Typeflag == tar.TypeDir {
-		return x.folder(name, mode|0o700)
-	}
-	if err := x.count(); err != nil {
-		return err
-	}
-	switch header.Typeflag {
-	case tar.TypeSymlink:
-		x.links = append(x.links, &tar.Header{Name: name, Linkname: header.Linkname})
+	switch aside := x.layers != nil && strings.HasPrefix(name+"/", x.layers.Aside); {
+	case header.Typeflag == tar.TypeDir && (aside || name == "."):
 		return nil
-	case tar.TypeReg:
-		file, err := x.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(file, content)
-		// Build tools go by the times.
-		return cmp.Or(err, x.root.Chtimes(name, header.ModTime, header.ModTime), file.Sync(), file.Close())
+	case header.Typeflag == tar.TypeReg && aside:
+		return x.layers.Read(content)
 	}
-	return agent.Errorf(agent.ErrInvalid, "the archive's %.200q is not a file, a folder or a symbolic link", name)
+	at, err := x.locate(name)
+	if err != nil {
+		return err
+	}
+	remove, patch := header.PAXRecords[removeRecord], header.PAXRecords[patchRecord]
+	switch {
+	case remove+patch != "" && (x.layers == nil || header.Typeflag != tar.TypeReg):
+		return refusal(name, "changes an earlier archive")
+	case remove != "":
+		return at.remove()
+	case patch != "":
+		return x.patch(at, header, patch, content)
+	case header.Typeflag == tar.TypeDir:
+		return at.folder(mode)
+	case header.Typeflag == tar.TypeSymlink && header.Linkname != "":
+		return at.put(&node{mode: fs.ModeSymlink, target: header.Linkname}, x.layers != nil)
+	case header.Typeflag == tar.TypeReg:
+		return x.create(at, header, content)
+	}
+	return refusal(name, "is not a file, a folder or a symbolic link")
 }
 
-// folder makes a folder and those above it, unless it has done so before.
-func (x *extraction) folder(name string, mode fs.FileMode) error {
-	if x.folders[name] {
-		return nil
-	}
-	if err := x.count(); err != nil {
-		return err
-	}
-	if err := x.folder(path.Dir(name), 0o700); err != nil {
-		return err
-	}
-	x.folders[name] = true
-	return x.root.Mkdir(name, mode)
-}
-
-func (x *extraction) count() error {
-	if x.used += EntryBytes; x.used > x.limit || x.used < 0 {
+// count adds an entry with so much content.
+func (x *extraction) count(size int64) error {
+	if size > x.limit-x.used || EntryBytes > x.limit-x.used-size {
 		return x.tooLarge()
 	}
+	x.used += size + EntryBytes
 	return nil
 }
 

@@ -5,61 +5,93 @@ package archive
 import (
 	"archive/tar"
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path"
-	"slices"
-	"syscall"
+	"sync"
 	"time"
 )
 
+// An entry with one of these PAX records changes what an earlier layer made.
 const (
-	// maxDepth bounds the descriptors that a walk holds.
-	maxDepth = 256
-	// A file up to wholeBytes is read again if it changes while it is read.
-	wholeBytes = 1 << 20
-	attempts   = 5
+	removeRecord = "DROVER.remove"
+	// patchRecord holds where the content goes, and the file's size before and after.
+	patchRecord = "DROVER.patch"
+	patchFormat = "%d %d %d"
 )
-
-var errReplaced = errors.New("it keeps being replaced")
 
 // Writer makes an archive. Extract refuses one that was not closed, so after an
 // error, just drop it.
 type Writer struct {
-	// Unreadable has an error for each file or folder that Tree had to leave out.
+	// Unreadable has an error for each file or folder that had to be left out.
 	Unreadable []error
 
 	ctx context.Context
 	zip *gzip.Writer
+	// tar is nil in a Writer that only builds an Index.
 	tar *tar.Writer
 }
 
+// Making a compressor takes longer than a small layer does.
+var compressors = sync.Pool{New: func() any {
+	zip, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // only a bad level fails
+	return zip
+}}
+
 // NewWriter returns a Writer that fails once ctx has ended.
 func NewWriter(ctx context.Context, to io.Writer) *Writer {
-	zip, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // only a bad level fails
+	zip := compressors.Get().(*gzip.Writer)
+	zip.Reset(to)
 	return &Writer{ctx: ctx, zip: zip, tar: tar.NewWriter(zip)}
 }
 
+// Discard returns a Writer that writes nothing, for the Index that Changes returns.
+func Discard(ctx context.Context) *Writer { return &Writer{ctx: ctx} }
+
 // Close completes the archive.
 func (w *Writer) Close() error {
-	if err := w.tar.Close(); err != nil {
-		return err
+	if w.zip == nil {
+		return nil
 	}
-	return w.zip.Close()
+	err := w.tar.Close()
+	if err == nil {
+		err = w.zip.Close()
+	}
+	if err == nil {
+		w.zip.Reset(nil)
+		compressors.Put(w.zip)
+		w.zip = nil
+	}
+	return err
 }
 
 // Bytes adds a file that only its owner can read.
 func (w *Writer) Bytes(name string, content []byte) error {
-	return w.add(&tar.Header{Name: name, Mode: 0o600, ModTime: time.Now(), Size: int64(len(content))}, bytes.NewReader(content))
+	return w.put(&tar.Header{Name: name, Mode: 0o600, ModTime: time.Now()}, content)
+}
+
+// Tree adds what dir holds, under a name, or with "." at the top. It takes files,
+// folders and links, which may change or vanish meanwhile. If skip is not nil, it
+// is given each path in the archive, and leaves out a folder with all it holds.
+func (w *Writer) Tree(name, dir string, skip func(path string) bool) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return w.Copy(root, Scan{Name: name, Skip: skip}, nil)
+}
+
+func (w *Writer) put(header *tar.Header, content []byte) error {
+	header.Size = int64(len(content))
+	return w.add(header, bytes.NewReader(content))
 }
 
 func (w *Writer) add(header *tar.Header, content io.Reader) error {
+	if w.tar == nil {
+		return nil
+	}
 	if err := w.tar.WriteHeader(header); err != nil || header.Size == 0 {
 		return err
 	}
@@ -73,132 +105,6 @@ type zeros struct{}
 func (zeros) Read(buffer []byte) (int, error) {
 	clear(buffer)
 	return len(buffer), nil
-}
-
-// Tree adds what dir holds, under a name, or with "." at the top. It takes files,
-// folders and links, which may change or vanish meanwhile. If skip is not nil, it
-// is given each path relative to dir, and leaves out a folder with all it holds.
-func (w *Writer) Tree(name, dir string, skip func(path string) bool) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if skip == nil {
-		skip = func(string) bool { return false }
-	}
-	return walk{w, name, skip}.folder(root, ".", 0)
-}
-
-type walk struct {
-	*Writer
-	top  string
-	skip func(string) bool
-}
-
-func (w walk) folder(dir *os.Root, at string, depth int) error {
-	self, err := dir.Open(".")
-	if err != nil {
-		return w.leaveOut(at, err)
-	}
-	names, err := self.Readdirnames(-1)
-	if self.Close(); err != nil {
-		return w.leaveOut(at, err)
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		if w.skip(path.Join(at, name)) {
-			continue
-		}
-		err := errReplaced
-		for try := 1; try <= attempts && errors.Is(err, errReplaced); try++ {
-			err = w.entry(dir, path.Join(at, name), depth, try == attempts)
-		}
-		if errors.Is(err, errReplaced) {
-			err = w.leaveOut(path.Join(at, name), err)
-		}
-		if err := cmp.Or(err, context.Cause(w.ctx)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// leaveOut keeps one file from failing the whole archive, unless the fault is the
-// host's or the disk's.
-func (w walk) leaveOut(at string, why error) error {
-	err := fmt.Errorf("%s: %w", path.Join(w.top, at), why)
-	if errno, _ := errors.AsType[syscall.Errno](why); slices.Contains([]syscall.Errno{syscall.EIO, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM}, errno) {
-		return err
-	}
-	if !errors.Is(why, fs.ErrNotExist) {
-		w.Unreadable = append(w.Unreadable, err)
-	}
-	return nil
-}
-
-// entry adds one name. An os.Root does follow links that stay inside it, so what
-// was opened is compared with what was seen.
-func (w walk) entry(dir *os.Root, at string, depth int, lastTry bool) error {
-	name := path.Base(at)
-	seen, err := dir.Lstat(name)
-	if err != nil {
-		return w.leaveOut(at, err)
-	}
-	header := &tar.Header{Name: path.Join(w.top, at), Mode: int64(seen.Mode().Perm()), ModTime: seen.ModTime()}
-	switch seen.Mode().Type() {
-	case fs.ModeSymlink:
-		if header.Linkname, err = dir.Readlink(name); err != nil {
-			return w.leaveOut(at, err)
-		}
-		header.Typeflag = tar.TypeSymlink
-		return w.add(header, nil)
-	case fs.ModeDir:
-		if depth == maxDepth {
-			return w.leaveOut(at, errors.New("it is nested too deeply"))
-		}
-		inner, err := dir.OpenRoot(name + "/.") // or it would wait on a FIFO
-		if err != nil {
-			return w.leaveOut(at, err)
-		}
-		defer inner.Close()
-		if opened, err := inner.Stat("."); err != nil || !os.SameFile(seen, opened) {
-			return errReplaced
-		}
-		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
-		if err := w.add(header, nil); err != nil {
-			return err
-		}
-		return w.folder(inner, at, depth+1)
-	case 0:
-		file, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-		if err != nil {
-			return w.leaveOut(at, err)
-		}
-		defer file.Close()
-		return w.file(header, file, seen, lastTry)
-	}
-	return nil // a socket, FIFO or device has no content to keep
-}
-
-func (w walk) file(header *tar.Header, file *os.File, seen fs.FileInfo, lastTry bool) error {
-	before, err := file.Stat()
-	if err != nil || !os.SameFile(seen, before) || !before.Mode().IsRegular() {
-		return errReplaced
-	}
-	if header.Size = before.Size(); header.Size > wholeBytes {
-		return w.add(header, file)
-	}
-	content := make([]byte, header.Size)
-	n, err := file.ReadAt(content, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if after, err := file.Stat(); !lastTry && (err != nil || after.Size() != int64(n) || !after.ModTime().Equal(before.ModTime())) {
-		return errReplaced
-	}
-	header.Size = int64(n)
-	return w.add(header, bytes.NewReader(content))
 }
 
 // interruptible fails once ctx has ended.

@@ -43,6 +43,7 @@ func Secrets(name, value string) []string {
 type Redactor struct {
 	secrets  []string
 	escaped  [][]byte // as they appear inside a JSON string
+	spelled  [][]byte // in every way that Blot knows
 	replacer *strings.Replacer
 }
 
@@ -62,12 +63,16 @@ func (r *Redactor) With(secrets ...string) *Redactor {
 	next := &Redactor{secrets: slices.Compact(all)}
 	var pairs []string
 	for _, secret := range next.secrets {
-		quoted, _ := jsontext.AppendQuote(nil, secret)
-		next.escaped = append(next.escaped, quoted[1:len(quoted)-1])
+		next.escaped = append(next.escaped, escape(secret))
 		pairs = append(pairs, secret, Mask)
 	}
-	next.replacer = strings.NewReplacer(pairs...)
+	next.replacer, next.spelled = strings.NewReplacer(pairs...), next.spellings()
 	return next
+}
+
+func escape(text string) []byte {
+	quoted, _ := jsontext.AppendQuote(nil, text)
+	return quoted[1 : len(quoted)-1]
 }
 
 // Text masks plain text.

@@ -23,7 +23,7 @@ const bookkeeping = ".autohand"
 
 var objectName = lazy.Regexp(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
 
-func (m Made) snapshots() string { return filepath.Join(m.Folder, "snapshots.git") }
+func (m Made) snapshots() string { return filepath.Join(m.Folder, snapshotsDir) }
 
 // private makes the directory if need be, which takes a few small files.
 func (m Made) private(origin Origin) (git, error) {

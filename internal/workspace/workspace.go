@@ -18,6 +18,16 @@ import (
 // of it lies beside it, where the agent does not work.
 type Made struct{ Folder string }
 
+// What a session's folder holds of its workspace.
+const (
+	// WorkDir is the workspace's top folder.
+	WorkDir       = "work"
+	snapshotsDir  = "snapshots.git"
+	originName    = "origin.json"
+	collectedName = "collected"
+	branchName    = "branch.json"
+)
+
 // Origin is where a workspace came from. A scratch folder has the zero Origin.
 type Origin struct {
 	// Base is the tree or commit that its diff starts from.
@@ -34,23 +44,34 @@ type Origin struct {
 }
 
 // Root returns the workspace's top folder.
-func (m Made) Root() string { return filepath.Join(m.Folder, "work") }
+func (m Made) Root() string { return filepath.Join(m.Folder, WorkDir) }
 
-func (m Made) originFile() string    { return filepath.Join(m.Folder, "origin.json") }
-func (m Made) collectedFile() string { return filepath.Join(m.Folder, "collected") }
+func (m Made) originFile() string    { return filepath.Join(m.Folder, originName) }
+func (m Made) collectedFile() string { return filepath.Join(m.Folder, collectedName) }
 
 // Origin reads where the workspace came from.
 func (m Made) Origin() (origin Origin, err error) {
-	text, err := os.ReadFile(m.originFile())
+	err = readJSON(m.originFile(), &origin)
+	return origin, err
+}
+
+// readJSON leaves the value as it is if there is no such file.
+func readJSON(path string, value any) error {
+	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return origin, nil
+		return nil
 	}
-	return origin, cmp.Or(err, json.Unmarshal(text, &origin))
+	return cmp.Or(err, json.Unmarshal(text, value))
 }
 
 func (m Made) record(origin Origin) error {
-	text, _ := json.Marshal(origin)
-	file, err := os.OpenFile(m.originFile()+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
+	return writeJSON(m.originFile(), origin)
+}
+
+// writeJSON writes a file durably, and all at once.
+func writeJSON(path string, value any) error {
+	text, _ := json.Marshal(value)
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -58,7 +79,7 @@ func (m Made) record(origin Origin) error {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), m.originFile())
+	return os.Rename(file.Name(), path)
 }
 
 // Reach returns what git needs in the workspace: of a worktree's repository, the

@@ -1,0 +1,18 @@
+//go:build !linux
+
+package portable
+
+import (
+	"os"
+
+	"github.com/drover-runtime/drover/internal/archive"
+)
+
+// watch has no word from the kernel here, so every file is looked at.
+type watch struct{}
+
+func newWatch() *watch              { return &watch{} }
+func (*watch) take() archive.Places { return nil }
+func (*watch) add(string, *os.File) {}
+func (*watch) mark(string)          {}
+func (*watch) close()               {}
