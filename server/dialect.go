@@ -78,9 +78,11 @@ var strict = json.JoinOptions(codec.Options, json.RejectUnknownMembers(true), js
 		return nil
 	})))
 
+var byteOrderMark = []byte("\ufeff")
+
 // decode refuses what the type lacks, in the caller's words and not in Go's.
 func decode(data []byte, value any) error {
-	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), value, strict)
+	err := json.Unmarshal(bytes.TrimPrefix(data, byteOrderMark), value, strict)
 	wrong, ok := errors.AsType[*json.SemanticError](err)
 	switch {
 	case err == nil:

@@ -12,8 +12,10 @@ import (
 	"github.com/drover-runtime/drover/agent"
 )
 
+const metricsPath = "/metrics"
+
 func (s *Server) healthRoutes() {
-	produce[string](s, viewer("GET /metrics", "Get metrics"), "text/plain", func(c call, _ *nothing, w http.ResponseWriter) error {
+	produce[string](s, viewer("GET "+metricsPath, "Get metrics"), "text/plain", func(c call, _ *nothing, w http.ResponseWriter) error {
 		s.observer.Metrics(c.tenant, c.Monitor).ServeHTTP(w, c.request)
 		return nil
 	})
@@ -22,6 +24,9 @@ func (s *Server) healthRoutes() {
 	s.public("/readyz", "check-readiness", "text/plain", func() (string, error) {
 		if s.config.Runtime.Err() != nil { // its text is not for strangers
 			return "", agent.Errorf(agent.ErrStorage, "the store cannot be written")
+		}
+		if m := s.config.Mesh; m != nil && m.Err() != nil {
+			return "", agent.Errorf(agent.ErrUnavailable, "this node is leaving its cluster, or is cut off from it")
 		}
 		return "ok\n", context.Cause(s.alive)
 	})

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -33,7 +34,7 @@ type site struct {
 }
 
 func serve(r *Rig, config server.Config) *site {
-	s := &site{Rig: r, keyring: tokens.InDir(r.Config.Dir), config: config}
+	s := &site{Rig: r, keyring: cmp.Or(config.Tokens, tokens.InDir(r.Config.Dir)), config: config}
 	s.attach()
 	s.web = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handler.Load().ServeHTTP(w, r) }))
 	r.T.Cleanup(func() {
@@ -43,9 +44,10 @@ func serve(r *Rig, config server.Config) *site {
 	return s
 }
 
+func anywhere(c *runtime.Config) { c.Confinement.Off = supervisor.CanConfine() != nil }
+
 func simulated(t *testing.T, options ...Option) *site {
 	t.Parallel()
-	anywhere := func(c *runtime.Config) { c.Confinement.Off = supervisor.CanConfine() != nil }
 	return serve(Simulated(t, append(options, anywhere)...), server.Config{})
 }
 
@@ -70,7 +72,11 @@ type caller struct {
 
 func (s *site) as(tenant string, role api.Role) caller {
 	token := Must(s.keyring.Create(s.Ctx, tenant, api.NewToken{Role: role, Name: tenant + "-" + string(role)}))
-	return caller{Must(client.New(client.Config{URL: s.web.URL, Token: token.Secret, HTTP: s.web.Client()})), s, token}
+	return caller{token: token}.through(s)
+}
+
+func (c caller) through(s *site) caller {
+	return caller{Must(client.New(client.Config{URL: s.web.URL, Token: c.token.Secret, HTTP: s.web.Client()})), s, c.token}
 }
 
 func (s *site) nobody() caller { return caller{site: s} }

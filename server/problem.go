@@ -93,6 +93,9 @@ func (s *Server) explain(err error) *problem {
 // refuse answers with an error, where huma does not.
 func (s *Server) refuse(w http.ResponseWriter, err error) {
 	p := s.explain(err)
+	if out, ok := w.(*response); ok {
+		out.withhold(p)
+	}
 	for name, values := range p.GetHeaders() {
 		w.Header()[name] = values
 	}

@@ -16,6 +16,16 @@ type response struct {
 	control  *http.ResponseController
 	patience time.Duration
 	status   int
+	// tentative is set while the request could be tried again. A problem that may
+	// pass is then withheld, and nothing is written.
+	tentative bool
+	withheld  *problem
+}
+
+func (r *response) withhold(p *problem) {
+	if r.tentative && r.status == 0 && passing(p) {
+		r.withheld = p
+	}
 }
 
 func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
@@ -27,11 +37,16 @@ func (r *response) allowTime() { _ = r.control.SetWriteDeadline(time.Now().Add(r
 func (r *response) rest() { _ = r.control.SetWriteDeadline(time.Time{}) }
 
 func (r *response) WriteHeader(status int) {
-	r.status = status
-	r.ResponseWriter.WriteHeader(status)
+	if r.withheld == nil {
+		r.status = status
+		r.ResponseWriter.WriteHeader(status)
+	}
 }
 
 func (r *response) Write(data []byte) (written int, err error) {
+	if r.withheld != nil {
+		return len(data), nil
+	}
 	if r.status == 0 {
 		r.status = http.StatusOK
 	}

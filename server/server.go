@@ -43,6 +43,8 @@ type Config struct {
 
 	// MaxStreams bounds each tenant's open streams and waits. The default is 4,096.
 	MaxStreams int
+	// MaxImportBytes bounds what an imported session unpacks to. The default is 10 GiB.
+	MaxImportBytes int64
 	// Patience is how long a client may take to send a body, or to take the next
 	// 256 KiB of an answer. The default is 30 seconds.
 	Patience time.Duration
@@ -56,6 +58,12 @@ type Config struct {
 	Tracing trace.TracerProvider
 	// Mesh is set by package cluster.
 	Mesh mesh.Mesh
+	// Reroute is how long a request waits for a session that is changing nodes. The
+	// default is 20 seconds.
+	Reroute time.Duration
+	// PeerPatience is how long a node may take over its part of a list, before it
+	// counts as missing. The default is 2 seconds.
+	PeerPatience time.Duration
 	// Logger gets the faults that callers are not told about. The default logs nothing.
 	Logger *slog.Logger
 }
@@ -68,6 +76,7 @@ type Server struct {
 	crossSite http.CrossOriginProtection
 	observer  *observe.Observer
 	streams   streams
+	askers    askers
 
 	alive context.Context
 	end   context.CancelCauseFunc
@@ -82,6 +91,8 @@ func New(config Config) (*Server, error) {
 	s := &Server{config: config, mux: http.NewServeMux(), observer: observe.New(config.Runtime, config.Tracing, config.Logger)}
 	s.api = humago.New(s.mux, dialect())
 	s.sessionRoutes()
+	s.workspaceRoutes()
+	s.portableRoutes()
 	s.turnRoutes()
 	s.eventRoutes()
 	s.settingRoutes()
@@ -105,7 +116,7 @@ func (c *Config) complete() error {
 	switch {
 	case c.Runtime == nil || c.Tokens == nil && c.Authenticate == nil:
 		return agent.Errorf(agent.ErrInvalid, "Config needs a Runtime, and Tokens or Authenticate")
-	case c.MaxStreams < 0 || min(c.Recheck, c.Patience, c.Heartbeat) < 0:
+	case c.MaxStreams < 0 || c.MaxImportBytes < 0 || min(c.Recheck, c.Patience, c.Heartbeat, c.Reroute, c.PeerPatience) < 0:
 		return agent.Errorf(agent.ErrInvalid, "Config has a negative limit")
 	case c.Authenticate == nil:
 		c.Authenticate = c.Tokens.Authenticate
@@ -114,6 +125,8 @@ func (c *Config) complete() error {
 	c.MaxStreams = cmp.Or(c.MaxStreams, 4096)
 	c.Patience = cmp.Or(c.Patience, 30*time.Second)
 	c.Heartbeat = cmp.Or(c.Heartbeat, 15*time.Second)
+	c.Reroute = cmp.Or(c.Reroute, 20*time.Second)
+	c.PeerPatience = cmp.Or(c.PeerPatience, 2*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Tracing == nil {
 		c.Tracing = otel.GetTracerProvider()

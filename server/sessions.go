@@ -48,9 +48,12 @@ type diffQuery struct {
 }
 
 func (s *Server) sessionRoutes() {
-	handle(s, operator("POST /v1/sessions", "Create a session").answers(http.StatusCreated), createSession)
+	handle(s, operator("POST /v1/sessions", "Create a session").answers(http.StatusCreated).resent(withKey), createSession)
 	handle(s, viewer("GET /v1/sessions", "List sessions"), func(c call, in *sessionQuery) (agent.Page[agent.SessionInfo], error) {
-		return c.tenant.List(c, agent.SessionFilter{State: in.State, Search: in.Search, Newest: in.Newest, Paging: in.Page()})
+		all := listing[agent.SessionInfo]{keys: byID(func(info agent.SessionInfo) string { return info.ID }), reverse: in.Newest}
+		return all.read(s, c, in.Page(), func() (agent.Page[agent.SessionInfo], error) {
+			return c.tenant.List(c, agent.SessionFilter{State: in.State, Search: in.Search, Newest: in.Newest, Paging: in.Page()})
+		})
 	})
 	handle(s, viewer("GET ~", "Get a session"), func(c call, _ *nothing) (agent.SessionInfo, error) { return c.session.Info(c) })
 	perform(s, admin("DELETE ~", "Delete a session"), func(c call, in *deleteQuery) error {

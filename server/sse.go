@@ -86,6 +86,13 @@ func (e *eventWriter) event(event *agent.Event, wanted bool) {
 	}
 }
 
+// skipTo moves the place to resume, without beginning the stream.
+func (e *eventWriter) skipTo(at agent.Cursor) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.at = at
+}
+
 func (e *eventWriter) flush() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -101,7 +108,7 @@ func (e *eventWriter) last(name string, data any) {
 	defer e.mu.Unlock()
 	e.begin()
 	b := e.buffer()
-	*b = append(*b, "event: "+name+"\ndata: "+string(codec.MustMarshal(data))+"\n\n"...)
+	*b = appendLast(*b, name, data)
 	e.send()
 	e.over = true
 }
@@ -131,6 +138,10 @@ func (e *eventWriter) close() {
 	if e.over = true; e.begun() {
 		e.pulse.Stop()
 	}
+}
+
+func appendLast(b []byte, name string, data any) []byte {
+	return append(b, "event: "+name+"\ndata: "+string(codec.MustMarshal(data))+"\n\n"...)
 }
 
 // appendEvent spells an event as package codec would, without parsing its data.

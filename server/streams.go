@@ -28,6 +28,10 @@ type stream struct {
 
 // hold returns a context that also ends with the caller's credential, and with the server.
 func (s *Server) hold(c call) (ctx context.Context, release func(), err error) {
+	if c.peer { // the node that let it in counts and rechecks it
+		ctx, release = either(c, s.alive, func() error { return context.Cause(s.alive) })
+		return ctx, release, nil
+	}
 	all := &s.streams
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -54,6 +58,16 @@ func (s *Server) hold(c call) (ctx context.Context, release func(), err error) {
 			delete(all.byTenant, c.Tenant)
 		}
 	}, nil
+}
+
+// either returns a context that also ends with another.
+func either(ctx, other context.Context, why func() error) (_ context.Context, release func()) {
+	ctx, end := context.WithCancelCause(ctx)
+	unlink := context.AfterFunc(other, func() { end(why()) })
+	return ctx, func() {
+		unlink()
+		end(nil)
+	}
 }
 
 // Recheck authenticates every open stream again, now, and ends those that fail.

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"slices"
+	"time"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/runtime"
@@ -16,14 +19,44 @@ type confirmQuery struct {
 
 func (s *Server) tenantRoutes() {
 	handle(s, viewer("GET /v1/me", "Get the caller"), func(c call, _ *nothing) (api.Identity, error) { return c.Identity, nil })
-	handle(s, viewer("GET /v1/tenant", "Get the tenant"), func(c call, _ *nothing) (api.Tenant, error) {
-		cursor, cursorErr := c.tenant.Latest(c)
+	handle(s, viewer("GET /v1/tenant", "Get the tenant"), func(c call, _ *nothing) (api.Tenant, error) { return s.sumUp(c) })
+	perform(s, admin("DELETE /v1/tenant", "Delete the tenant"), s.deleteTenant)
+	handle(s, viewer("GET /v1/nodes", "List nodes"), func(call, *nothing) (agent.Page[api.Node], error) {
+		nodes := []api.Node{}
+		if s.config.Mesh != nil {
+			for _, member := range s.config.Mesh.Members() {
+				nodes = append(nodes, member.Node)
+			}
+		}
+		slices.SortFunc(nodes, func(a, b api.Node) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+		return whole(nodes, nil)
+	})
+}
+
+func (s *Server) sumUp(c call) (api.Tenant, error) {
+	local := func() (api.Tenant, error) {
+		latest, cursorErr := s.latestHere(c)
 		counts, err := c.tenant.Counts(c)
 		return api.Tenant{
-			Name: c.Tenant, Profiles: c.tenant.Profiles(), Quota: c.tenant.Quota(), Sessions: counts, Cursor: cursor, Simulated: s.config.Simulated,
+			Name: c.Tenant, Profiles: c.tenant.Profiles(), Quota: c.tenant.Quota(), Sessions: counts, Cursor: latest, Simulated: s.config.Simulated,
 		}, errors.Join(cursorErr, err)
-	})
-	perform(s, admin("DELETE /v1/tenant", "Delete the tenant"), s.deleteTenant)
+	}
+	if !c.fleet {
+		return local()
+	}
+	began := time.Now()
+	parts, missing, err := gather(s, c, "/v1/tenant", local)
+	if err != nil {
+		return api.Tenant{}, err
+	}
+	sum := parts[0].value
+	for _, other := range parts[1:] {
+		for state, count := range other.value.Sessions {
+			sum.Sessions[state] += count
+		}
+	}
+	sum.Cursor, sum.Missing = s.latestOf(parts, began), missing
+	return sum, nil
 }
 
 func (s *Server) deleteTenant(c call, in *confirmQuery) error {
@@ -43,6 +76,9 @@ func (s *Server) deleteTenant(c call, in *confirmQuery) error {
 		if s.Recheck(); err != nil {
 			return err
 		}
+	}
+	if s.config.Mesh != nil {
+		return s.config.Mesh.DeleteTenant(ctx, c.Tenant)
 	}
 	return s.config.Runtime.DeleteTenant(ctx, c.Tenant)
 }

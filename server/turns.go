@@ -20,7 +20,7 @@ type turnAction struct {
 }
 
 func (s *Server) turnRoutes() {
-	handle(s, operator("POST ~/prompts", "Send a prompt").answers(http.StatusAccepted).takes(maxPromptBody), func(c call, in *keyed[agent.Prompt]) (agent.TurnInfo, error) {
+	handle(s, operator("POST ~/prompts", "Send a prompt").answers(http.StatusAccepted).takes(maxPromptBody).resent(withKey), func(c call, in *keyed[agent.Prompt]) (agent.TurnInfo, error) {
 		if err := in.applyKey(&in.Body.Key); err != nil {
 			return agent.TurnInfo{}, err
 		}

@@ -14,6 +14,8 @@ import (
 	"github.com/drover-runtime/drover/agent/agenttest"
 	"github.com/drover-runtime/drover/internal/codec"
 	. "github.com/drover-runtime/drover/internal/testkit"
+	"github.com/drover-runtime/drover/runtime"
+	"github.com/drover-runtime/drover/server"
 	"github.com/drover-runtime/drover/server/api"
 )
 
@@ -43,6 +45,7 @@ var walk = []step{
 	{viewer, "GET /metrics", ""},
 	{viewer, "GET /v1/me", ""},
 	{viewer, "GET /v1/tenant", ""},
+	{viewer, "GET /v1/nodes", ""},
 	{viewer, "GET /v1/usage", ""},
 	{viewer, "GET /v1/activity", ""},
 	{viewer, "GET /v1/audit", ""},
@@ -69,6 +72,10 @@ var walk = []step{
 	{viewer, "GET ~/conversations/{conversation}", ""},
 	{viewer, "GET ~/diff", ""},
 	{operator, "POST ~/diff/collected", `{"checkpoint": "{checkpoint}"}`},
+	{viewer, "GET ~/workspace/patch", ""},
+	{admin, "PUT ~/workspace", "{archive}"},
+	{admin, "POST ~/workspace/exec", `{"line": "true", "timeout": "1m"}`},
+	{admin, "POST ~/workspace/rebase", ""},
 	{operator, "GET ~/context", ""},
 	{operator, "GET ~/tools", ""},
 	{operator, "GET ~/mcp/servers", ""},
@@ -155,12 +162,15 @@ func furnish(s *site, owner caller) (session string, fill *strings.Replacer) {
 	approval := first[agent.ApprovalRequested](s, turn).Approval
 	Must(owner.Decide(s.Ctx, approval.ID, api.Answer{Action: agent.Allow, Remember: agent.ScopeTenant}))
 	Must(turn.Wait(s.Ctx))
-	require.Equal(s.T, http.StatusCreated, owner.do("POST /v1/skills", skill).status)
+	for _, at := range []*site{s, owner.site} { // these runtimes share no library
+		require.Equal(s.T, http.StatusCreated, owner.through(at).do("POST /v1/skills", skill).status)
+	}
 
 	tenant := Must(s.For(s.Ctx, owner.token.Tenant))
 	handle := Must(tenant.Get(s.Ctx, id))
 	Must(handle.Automode().Start(s.Ctx, agent.Automode{Prompt: private + agenttest.Script("say <promise>DONE</promise>")}))
 	return id, strings.NewReplacer(
+		"PUT ~/workspace", "PUT /v1/sessions/"+Must(owner.Start(s.Ctx, api.NewSession{Hibernated: true})).ID+"/workspace", "{archive}", packed(),
 		"~", "/v1/sessions/"+id, "{turn}", "1", "{skill}", private,
 		"{run}", Must(handle.Automode().Wait(s.Ctx)).ID,
 		"{conversation}", Must(handle.Info(s.Ctx)).SavedSession,
@@ -172,15 +182,27 @@ func furnish(s *site, owner caller) (session string, fill *strings.Replacer) {
 	)
 }
 
+var walkers = withTenants(map[string]runtime.TenantConfig{private: {RemoteExec: true}, "stranger": {}})
+
 func TestEveryRouteWithNoTokenALesserRoleAndAnotherTenant(t *testing.T) {
-	s := simulated(t)
-	s.Model.AnswerSideCalls(func(agenttest.Request) string {
+	s := simulated(t, walkers)
+	walkAll(t, s, s)
+}
+
+func TestEveryRouteThroughANodeThatHasNoSession(t *testing.T) {
+	f := threeNodes(t, server.Config{}, walkers)
+	walkAll(t, f.b.site, f.a.site)
+}
+
+// walkAll calls one site about what is at home on another.
+func walkAll(t *testing.T, s, home *site) {
+	home.Model.AnswerSideCalls(func(agenttest.Request) string {
 		return `{"name": "made", "description": "A skill", "body": "Stir.", "allowedTools": [], "projectSummary": "", "audit": [], "recommendations": []}`
 	})
 	ours := map[api.Role]caller{viewer: s.as(private, viewer), operator: s.as(private, operator), admin: s.as(private, admin), anyone: s.nobody()}
 	stranger, forged := s.as("stranger", admin), s.as(private, admin)
 	forged.token.Secret = ours[admin].token.ID + strings.TrimPrefix(forged.token.Secret, forged.token.ID)
-	session, fill := furnish(s, ours[admin])
+	session, fill := furnish(home, ours[admin])
 
 	for _, step := range walk {
 		as := func(c caller) answer {
@@ -212,5 +234,5 @@ func TestEveryRouteWithNoTokenALesserRoleAndAnotherTenant(t *testing.T) {
 		assert.Less(t, got.status, 300, "%s as %s: %s", step.line, step.role, got.body)
 	}
 	assert.Empty(t, Must(s.keyring.List(s.Ctx, "")), "a tenant's tokens go with it")
-	assert.NoDirExists(t, fmt.Sprint(s.Config.Dir, "/tenants/", private))
+	assert.NoDirExists(t, fmt.Sprint(home.Config.Dir, "/tenants/", private))
 }

@@ -79,6 +79,8 @@ type Tenant struct {
 	// Cursor is from before the counts were taken, so the events after it
 	// include every later change.
 	Cursor agent.Cursor `json:"cursor"`
+	// Missing names the nodes of a cluster whose sessions are not counted.
+	Missing []string `json:"missing_nodes,omitzero"`
 	// Simulated means that a simulator stands in for the CLI and the model.
 	Simulated bool `json:"simulated,omitzero"`
 }

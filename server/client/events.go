@@ -1,9 +1,6 @@
 package client
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +16,7 @@ import (
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/codec"
 	"github.com/drover-runtime/drover/server/api"
+	"github.com/drover-runtime/drover/server/internal/sse"
 )
 
 // Events is a stream, which resumes by itself when its connection is lost, with
@@ -70,7 +68,7 @@ func (c *Client) follow(ctx context.Context, path string, s Stream) Events {
 				return
 			}
 			lost := time.Since(f.heard)
-			if passing := errors.Is(err, ErrUnreachable) || errors.Is(err, agent.ErrClosed); !passing || lost > c.config.Reconnect {
+			if passing := errors.Is(err, ErrUnreachable) || errors.Is(err, agent.ErrClosed) || errors.Is(err, agent.ErrUnavailable); !passing || lost > c.config.Reconnect {
 				yield(agent.Event{}, err)
 				return
 			}
@@ -123,33 +121,16 @@ func (w watched) Read(p []byte) (int, error) {
 	return w.body.Read(p)
 }
 
-// maxLine is past the largest event, which is one message from the CLI.
-const maxLine = 512 << 20
-
 func (f *follower) read(ctx context.Context, body io.Reader) error {
-	lines := bufio.NewScanner(body)
-	lines.Buffer(make([]byte, 32<<10), maxLine)
-	var id, name, data []byte
-	for lines.Scan() {
-		field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))
-		switch string(field) {
-		case "id":
-			id = append(id[:0], value...)
-		case "event":
-			name = append(name[:0], value...)
-		case "data":
-			data = append(data[:0], value...)
-		case "": // only a blank line shows that what came before is whole
-			if len(lines.Bytes()) > 0 {
-				continue // a comment
-			}
-			if over, err := f.dispatch(id, string(name), data); over {
-				return err
-			}
-			id, name, data = id[:0], name[:0], data[:0]
+	for frame, err := range sse.Frames(body) {
+		if err != nil {
+			return unreachable(ctx, err)
+		}
+		if over, err := f.dispatch(frame.ID, string(frame.Name), frame.Data); over {
+			return err
 		}
 	}
-	return unreachable(ctx, cmp.Or(lines.Err(), io.ErrUnexpectedEOF))
+	return unreachable(ctx, io.ErrUnexpectedEOF)
 }
 
 func (f *follower) dispatch(id []byte, name string, data []byte) (over bool, err error) {

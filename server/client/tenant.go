@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/server/api"
@@ -17,6 +19,12 @@ func (c *Client) Me(ctx context.Context) (api.Identity, error) {
 // Tenant sums up the caller's tenant.
 func (c *Client) Tenant(ctx context.Context) (api.Tenant, error) {
 	return call[api.Tenant](ctx, c, http.MethodGet, "/v1/tenant", nil)
+}
+
+// Nodes lists the nodes of a cluster, and none for a server that runs alone.
+func (c *Client) Nodes(ctx context.Context) ([]api.Node, error) {
+	page, err := call[agent.Page[api.Node]](ctx, c, http.MethodGet, "/v1/nodes", nil)
+	return page.Items, err
 }
 
 // Start makes a session and, unless it is Hibernated, waits until its CLI is ready.
@@ -52,9 +60,21 @@ func (c *Client) Audit(ctx context.Context, f agent.AuditFilter) (agent.Page[age
 	return call[agent.Page[agent.AuditRecord]](ctx, c, http.MethodGet, "/v1/audit"+query.String(), nil)
 }
 
-// All yields the items of every page of a list. One that fails yields one error, last.
+// Incomplete is the error of a list that lacks the items of some nodes of a cluster.
+// It wraps agent.ErrUnavailable.
+type Incomplete struct{ Missing []string }
+
+func (e *Incomplete) Error() string {
+	return "the list is incomplete: no answer from node " + strings.Join(e.Missing, ", node ")
+}
+
+func (*Incomplete) Unwrap() error { return agent.ErrUnavailable }
+
+// All yields the items of every page of a list. One that fails yields one error,
+// last. If nodes were missing, that is an *Incomplete, after the others' items.
 func All[T any](page func(agent.Paging) (agent.Page[T], error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
+		var missing []string
 		for paging := (agent.Paging{Limit: 1000}); ; {
 			found, err := page(paging)
 			if err != nil {
@@ -66,9 +86,13 @@ func All[T any](page func(agent.Paging) (agent.Page[T], error)) iter.Seq2[T, err
 					return
 				}
 			}
+			missing = slices.Compact(slices.Sorted(slices.Values(append(missing, found.Missing...))))
 			if paging.After = found.Next; found.Next == "" {
-				return
+				break
 			}
+		}
+		if len(missing) > 0 {
+			yield(*new(T), &Incomplete{missing})
 		}
 	}
 }
