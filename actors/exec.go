@@ -1,13 +1,18 @@
 package actors
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
+	"sync"
+	"time"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/store"
 	"github.com/drover-runtime/drover/supervisor"
 )
 
@@ -35,4 +40,55 @@ func (t *Tenant) Exec(ctx context.Context, view View, command agent.Exec) (agent
 	}
 	exit, err := supervisor.Run(ctx, tree)
 	return agent.ExecResult{Code: exit.Code, Status: exit.Status, Output: t.Secrets().Text(exit.Tail)}, err
+}
+
+// maxErrands bounds a tenant's uploads and remote commands under way.
+const maxErrands = 64
+
+// errands are the sessions that have an upload or a remote command under way.
+type errands struct {
+	mu       sync.Mutex
+	sessions map[string]bool
+}
+
+// Errand reserves a session for one upload or remote command. It returns an
+// empty folder for what the caller sends, which no agent can read and no
+// checkpoint holds, and which is removed by done, or after a crash.
+func (t *Tenant) Errand(id string) (dir string, done func(), err error) {
+	e := &t.errands
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case e.sessions[id]:
+		return "", nil, agent.OverQuota(time.Second, "session %s already has an upload or a command under way", id)
+	case len(e.sessions) >= maxErrands:
+		return "", nil, agent.OverQuota(time.Second, "the tenant has %d uploads and commands under way, which is the limit", maxErrands)
+	case e.sessions == nil:
+		e.sessions = map[string]bool{}
+	}
+	folder := NewFolder()
+	marker := t.unclaimed(folder)
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(marker), 0o700), os.WriteFile(marker, nil, 0o600), os.MkdirAll(t.Folder(folder), 0o700)); err != nil {
+		return "", nil, errors.Join(err, os.Remove(marker))
+	}
+	e.sessions[id] = true
+	return t.Folder(folder), func() {
+		t.removeUnclaimed(folder)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.sessions, id)
+	}, nil
+}
+
+// Audit returns once a record about a session is on disk.
+func (t *Tenant) Audit(record agent.AuditRecord) error {
+	record.Time, record.Tenant = time.Now().UTC(), t.Store.Name
+	done := make(chan error, 1)
+	t.Store.Submit(store.Change{Session: record.Session, Audit: []agent.AuditRecord{record}, Secrets: t.Secrets()}, true, func(err error) { done <- err })
+	select {
+	case err := <-done:
+		return err
+	case <-t.Done():
+		return agent.ErrClosed
+	}
 }

@@ -19,6 +19,8 @@ type Settings struct {
 	Ceiling *agent.Policy
 	Quota   agent.Quota
 	Secrets []string
+	// RemoteExec lets remote callers run commands of their own.
+	RemoteExec bool
 
 	// private are the paths that no other tenant may read.
 	private []string

@@ -53,6 +53,8 @@ type tenantEntry struct {
 	Root     string               `json:"root"`
 	Ceiling  agent.Policy         `json:"ceiling"`
 	Quota    agent.Quota          `json:"quota"`
+	// RemoteExec lets its admins run commands in workspaces, as a fleet's setup and verify.
+	RemoteExec bool `json:"remote_exec"`
 	// Monitor lets its tokens read the metrics of every tenant.
 	Monitor bool `json:"monitor"`
 }
@@ -158,7 +160,7 @@ func (f *serveFile) tenant(name string) (config runtime.TenantConfig, err error)
 	} else if !listed && f.Tenants != nil {
 		return config, agent.Errorf(agent.ErrNotFound, "the config has no tenant %s", name)
 	}
-	config = runtime.TenantConfig{CLI: t.CLI, Profiles: t.Profiles, Root: t.Root, Quota: t.Quota}
+	config = runtime.TenantConfig{CLI: t.CLI, Profiles: t.Profiles, Root: t.Root, Quota: t.Quota, RemoteExec: t.RemoteExec}
 	if !reflect.ValueOf(t.Ceiling).IsZero() {
 		config.Ceiling = &t.Ceiling
 	}

@@ -90,18 +90,22 @@ func (c *Client) send(ctx context.Context, method, path string, body any) (*http
 		return nil, fmt.Errorf("%w: %w", agent.ErrInvalid, err)
 	}
 	request.Header.Set("Content-Type", "application/json")
+	return c.do(request)
+}
+
+func (c *Client) do(request *http.Request) (*http.Response, error) {
 	if c.config.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.config.Token)
 	}
 	response, err := c.config.HTTP.Do(request)
 	if err != nil {
-		return nil, unreachable(ctx, err)
+		return nil, unreachable(request.Context(), err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
 		return response, nil
 	}
 	defer response.Body.Close()
-	data, _ = io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	data, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	return nil, problemOf(response.StatusCode, data)
 }
 
