@@ -16,14 +16,21 @@ import (
 // a result is on record with all its artifacts or not at all.
 type draft string
 
-// add appends to a file, and returns once that is on disk.
+// add appends to a file, and returns once that is on disk. If write fails, it adds nothing.
 func (d draft) add(name string, write func(io.Writer) error) error {
 	file, err := os.OpenFile(filepath.Join(string(d), name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	buffered := bufio.NewWriter(file)
-	return cmp.Or(write(buffered), buffered.Flush(), file.Sync(), file.Close())
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	if err := write(buffered); err != nil {
+		return errors.Join(err, file.Truncate(size), file.Close())
+	}
+	return cmp.Or(buffered.Flush(), file.Sync(), file.Close())
 }
 
 func (d draft) addText(name, text string) error {

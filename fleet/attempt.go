@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/codec"
-	"github.com/drover-runtime/drover/internal/workspace"
 )
 
 // settlePatience bounds stopping a session and saving its work, which need a working disk.
@@ -19,7 +17,7 @@ const settlePatience = 10 * time.Minute
 // attempt is one session of a trial, from its workspace to the verdict.
 type attempt struct {
 	*trial
-	session *session
+	session session
 	info    agent.SessionInfo
 	diff    agent.Diff
 	// prompted is whether the agent was given the task, and uncollected whether
@@ -58,7 +56,7 @@ func (a *attempt) run(ctx context.Context) {
 	default:
 		a.result.Outcome = OutcomeError
 	}
-	a.result.Session, a.result.SavedSession, a.result.Duration = a.info.ID, a.info.SavedSession, time.Since(began)
+	a.result.Session, a.result.SavedSession, a.result.Node, a.result.Duration = a.info.ID, a.info.SavedSession, a.info.Node, time.Since(began)
 }
 
 func isLimit(err error) bool {
@@ -69,21 +67,7 @@ func isLimit(err error) bool {
 func (a *attempt) create(ctx context.Context) (err error) {
 	spec := a.task.Spec
 	spec.Key, spec.Name, spec.Revision = "", fmt.Sprintf("%.*s", agent.MaxNameBytes/4, a.result.Label()), a.step.commit
-	if spec.Revision != "" && spec.Isolation == agent.Copy {
-		if err := os.MkdirAll(a.exports, 0o700); err != nil {
-			return err
-		}
-		dir, err := os.MkdirTemp(a.exports, "")
-		if err != nil {
-			return err
-		}
-		defer func() { _ = workspace.RemoveAll(dir) }() // the run's end tries again
-		if spec.Workspace, err = export(ctx, spec.Workspace, spec.Revision, dir); err != nil {
-			return err
-		}
-		spec.Revision = ""
-	}
-	if a.session, err = a.host.create(ctx, a.result.Variant, spec); err == nil {
+	if a.session, err = a.host.create(ctx, a.step.variant, spec); err == nil {
 		a.info, err = a.session.info(ctx)
 	}
 	return err
@@ -97,6 +81,10 @@ func (a *attempt) settle(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settlePatience)
 	defer cancel()
 	a.uncollected = a.task.Spec.OwnsWorkspace()
+	// A session that is out of reach may still be at work, so it is left to be swept up.
+	defer func() {
+		a.uncollected = a.uncollected && !passing(err) && !cutOff(err) && !errors.Is(err, ErrRolledBack)
+	}()
 	info := a.info
 	if err = a.session.stop(ctx); err == nil {
 		info, err = a.session.info(ctx)
@@ -107,7 +95,10 @@ func (a *attempt) settle(ctx context.Context) (err error) {
 	}
 	a.info, a.result.Restarts, a.result.Tokens = info, a.result.Restarts+info.Restarts, a.result.Tokens.Plus(info.Tokens)
 	a.spend(info.Tokens)
-	if err := a.draft.add(TranscriptFile, func(w io.Writer) error { return a.transcribe(ctx, w) }); err != nil {
+	err = rereading(func() error {
+		return a.draft.add(TranscriptFile, func(w io.Writer) error { return a.transcribe(ctx, w) })
+	})
+	if err != nil {
 		return fmt.Errorf("save the transcript: %w", err)
 	}
 	if a.uncollected {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/fleet/internal/rows"
+	"github.com/drover-runtime/drover/server/client"
 )
 
 // What became of a task's Setup and Verify commands.
@@ -94,9 +95,7 @@ func (a *attempt) execute(ctx context.Context, c command) (exit agent.ExecResult
 	if err != nil {
 		return exit, "", err
 	}
-	limited, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("it did not finish within %s", c.timeout))
-	defer cancel()
-	exit, err = a.session.exec(limited, exec)
+	exit, err = a.session.exec(ctx, exec, c.timeout)
 	tail = strings.ToValidUTF8(exit.Output[max(len(exit.Output)-errorTail, 0):], "\uFFFD")
 	return exit, strings.TrimRight("\n"+tail, " \t\r\n"), cmp.Or(err, a.draft.addText(c.log, exit.Output))
 }
@@ -118,12 +117,13 @@ func (a *attempt) setUp(ctx context.Context) error {
 }
 
 // verify asks a verifier that gave no verdict again, but not where it has left
-// changes: it might trip over them, and say no to a right answer.
+// changes: it might trip over them, and say no to a right answer. Nor where
+// it is unknown how it ended, since it may be running still.
 func (a *attempt) verify(ctx context.Context) error {
 	for a.task.Verify != "" {
 		a.announce(Progress{Stage: StageVerifying})
 		err := a.judge(ctx)
-		if !errors.Is(err, ErrNoVerdict) || ctx.Err() != nil || !a.untouched(ctx) || !a.retry(ctx, err) {
+		if !errors.Is(err, ErrNoVerdict) || isAny(err, client.ErrOutcomeUnknown, ErrRolledBack) || ctx.Err() != nil || !a.untouched(ctx) || !a.retry(ctx, err) {
 			return err
 		}
 		a.result.Attempts++

@@ -114,11 +114,15 @@ func withoutSecrets(values map[string]string) map[string]string {
 }
 
 // describe returns what goes on record about a variant, and a fingerprint of its CLI.
-func (f *Fleet) describe(v *Variant, secrets *redact.Redactor) (info VariantInfo, fingerprint string) {
+func (f *Fleet) describe(v *Variant, secrets *redact.Redactor, onServer bool) (info VariantInfo, fingerprint string) {
 	cli := f.cli(v)
 	info = VariantInfo{
 		Name: v.Name, Model: v.Model, Thinking: v.Thinking, SystemPrompt: v.SystemPrompt, AppendSystemPrompt: v.AppendSystemPrompt, Policy: v.Policy,
 		Variables: slices.Sorted(slices.Values(union(slices.Collect(maps.Keys(cli.Env)), cli.PassEnv))),
+	}
+	if onServer { // not its address, since any node of a cluster will do
+		info.Profile = f.profile(v)
+		return info, digest([]any{"server", f.simulated, info.Profile})
 	}
 	if !f.simulated {
 		config, _ := autohand.Settings(cli) // a start reports the error

@@ -39,6 +39,8 @@ const (
 // Fleet is a list of tasks, and how to run the CLI for them.
 type Fleet struct {
 	CLI agent.CLI `json:",embed"`
+	// Profile takes the place of CLI on a Server, and names one of its profiles.
+	Profile string `json:"profile,omitzero"`
 	// Confinement adds to that of Options.Runtime.
 	Confinement runtime.Confinement `json:"confinement,omitzero"`
 	// Parallel is how many trials run at once.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,8 @@ type Plan struct {
 	Counts map[Standing]int
 	// Spent is the tokens on record for the whole fleet.
 	Spent agent.Tokens
+	// Parallel is how many trials run at once. A run lowers it to a Server's quota.
+	Parallel int
 
 	fleet    *Fleet
 	manifest Manifest
@@ -82,10 +85,21 @@ func (p *Plan) Trials() iter.Seq[Planned] {
 // Len returns the number of trials.
 func (p *Plan) Len() int { return len(p.steps) }
 
+// due returns the cells that have a trial to run.
+func (p *Plan) due() (cells []*cell) {
+	seen := map[*cell]bool{}
+	for _, s := range p.steps {
+		if s.standing != StandingFinished && !seen[s.cell] {
+			cells, seen[s.cell] = append(cells, s.cell), true
+		}
+	}
+	return cells
+}
+
 // Plan works out what a run with these options would do. It writes nothing and
-// starts no CLI. Without a data directory, every trial is new.
+// starts no CLI, nor calls a Server. Without a data directory, every trial is new.
 func (f *Fleet) Plan(ctx context.Context, options Options) (*Plan, error) {
-	if err := f.Validate(); err != nil {
+	if err := f.validateFor(options); err != nil {
 		return nil, err
 	}
 	p := &Plan{fleet: f, Counts: map[Standing]int{}}
@@ -109,9 +123,10 @@ func (p *Plan) lay(ctx context.Context, options Options) error {
 	if err := errors.Join(checkPatterns("task", options.Only, ids), checkPatterns("variant", options.Variants, names)); err != nil {
 		return err
 	}
-	p.manifest = Manifest{Format: resultsFormat, Simulated: f.simulated, Repeats: f.repeats()}
+	p.Parallel = cmp.Or(f.Parallel, DefaultParallel)
+	p.manifest = Manifest{Format: resultsFormat, Simulated: f.simulated, OnServer: options.Server != nil, Repeats: f.repeats()}
 	for i := range variants {
-		info, cli := f.describe(&variants[i], p.secrets)
+		info, cli := f.describe(&variants[i], p.secrets, options.Server != nil)
 		p.manifest.Variants, clis = append(p.manifest.Variants, info), append(clis, cli)
 	}
 	in := inputs{map[[2]string]string{}, map[string]string{}}

@@ -12,18 +12,21 @@ import (
 	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/internal/yamlfile"
 	"github.com/drover-runtime/drover/policy"
-	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/supervisor"
 )
 
 const versionPatience = 30 * time.Second
 
 // check is everything that can be known before the data directory is touched.
-func (f *Fleet) check(config runtime.Config) error {
+func (f *Fleet) check(options Options) error {
+	config := options.Runtime
 	if config.Dir == "" {
 		return agent.Errorf(agent.ErrInvalid, "Options.Runtime.Dir is required")
 	}
-	if err := f.Validate(); err != nil {
+	if options.Server != nil && options.Server.Client == nil {
+		return agent.Errorf(agent.ErrInvalid, "Options.Server.Client is required")
+	}
+	if err := f.validateFor(options); err != nil {
 		return err
 	}
 	var found yamlfile.Problems
@@ -36,10 +39,19 @@ func (f *Fleet) check(config runtime.Config) error {
 					"external mode needs a decider, and there is none named %.100q; deciders are given to a fleet that is run from Go", name))
 			}
 		}
-		_, err := autohand.Find(f.cli(&variant))
-		notFound = cmp.Or(notFound, err)
+		if options.Server == nil {
+			_, err := autohand.Find(f.cli(&variant))
+			notFound = cmp.Or(notFound, err)
+		}
 	}
 	return cmp.Or(found.Err(), f.CheckDataDir(config.Dir), notFound)
+}
+
+func (f *Fleet) validateFor(options Options) error {
+	if err := f.Validate(); err != nil {
+		return err
+	}
+	return f.checkHost(options)
 }
 
 func (t *Task) external() bool {
@@ -47,34 +59,47 @@ func (t *Task) external() bool {
 	return mode == agent.ModeExternal
 }
 
-// probe starts each CLI that has trials to run, so that what would stop them all
-// is one error. If it outlasts the tasks' timeouts, that is left for them to report.
-func (r *runner) probe(ctx context.Context) error {
+var probeSpec = agent.Spec{Name: "start-up check", Recovery: agent.Recovery{MaxRestarts: 2}}
+
+// tryOut starts a CLI. If that outlasts the tasks' timeouts, it is left for them to report.
+func tryOut(ctx context.Context, due []*cell, start func(context.Context) error) error {
 	var longest time.Duration
-	var variants []*Variant
-	for _, s := range r.plan.steps {
-		if s.standing == StandingFinished {
-			continue
-		}
-		if longest = max(longest, cmp.Or(s.task.Timeout, DefaultTimeout)); !slices.Contains(variants, s.variant) {
-			variants = append(variants, s.variant)
-		}
+	for _, c := range due {
+		longest = max(longest, cmp.Or(c.task.Timeout, DefaultTimeout))
 	}
 	ctx, cancel := context.WithTimeout(ctx, longest)
 	defer cancel()
-	probed := map[string]string{}
-	for _, variant := range variants {
-		cli := r.fleet.cli(variant)
-		key := digest([]any{cli, cli.ConfigJSON})
-		if _, seen := probed[key]; !seen {
-			if err := r.host.probe(ctx, variant.Name); err != nil && ctx.Err() == nil {
-				return err
-			}
-			probed[key] = r.version(ctx, cli)
-		}
-		r.versions[variant.Name] = probed[key]
+	if err := start(ctx); ctx.Err() == nil {
+		return err
 	}
 	return nil
+}
+
+// prepare starts each CLI that has trials to run.
+func (h *localHost) prepare(ctx context.Context, due []*cell) error {
+	for _, info := range h.abandoned {
+		if h.OnAbandoned != nil {
+			h.OnAbandoned(info)
+		}
+	}
+	return tryOut(ctx, due, func(ctx context.Context) error {
+		probed := map[string]string{}
+		for _, c := range due {
+			if _, done := h.versions[c.variant.Name]; done {
+				continue
+			}
+			cli := h.fleet.cli(c.variant)
+			key := digest([]any{cli, cli.ConfigJSON})
+			if _, seen := probed[key]; !seen {
+				if err := h.probe(ctx, c.variant.Name); err != nil {
+					return err
+				}
+				probed[key] = h.version(ctx, cli)
+			}
+			h.versions[c.variant.Name] = probed[key]
+		}
+		return nil
+	})
 }
 
 // version is empty if the CLI does not tell.

@@ -15,22 +15,29 @@ type questions struct {
 	// ctx ends, with the cause, if an answer could not be recorded.
 	ctx    context.Context
 	fail   context.CancelCauseFunc
-	open   map[string]context.CancelFunc
+	asked  map[string]question
 	asking sync.WaitGroup
 }
 
+type question struct {
+	// seq is the number of the event that brought it.
+	seq      uint64
+	withdraw context.CancelFunc
+}
+
 func newQuestions(ctx context.Context, t *trial) *questions {
-	q := &questions{trial: t, open: map[string]context.CancelFunc{}}
+	q := &questions{trial: t, asked: map[string]question{}}
 	q.ctx, q.fail = context.WithCancelCause(ctx)
 	return q
 }
 
-func (q *questions) ask(approval agent.Approval) {
-	if q.trial.task.external() {
-		return // the runtime asks the decider
+// ask puts each question once, however often its event is read.
+func (q *questions) ask(approval agent.Approval, seq uint64) {
+	if _, asked := q.asked[approval.ID]; asked || q.trial.task.external() { // then the runtime asks the decider
+		return
 	}
 	ctx, cancel := context.WithCancel(q.ctx)
-	q.open[approval.ID] = cancel
+	q.asked[approval.ID] = question{seq, cancel}
 	q.asking.Go(func() {
 		decision := q.answer(ctx, approval)
 		if ctx.Err() != nil {
@@ -67,9 +74,18 @@ func denial(reason string) agent.Decision {
 }
 
 func (q *questions) withdraw(id string) {
-	if cancel := q.open[id]; cancel != nil {
-		cancel()
-		delete(q.open, id)
+	if asked, ok := q.asked[id]; ok {
+		asked.withdraw()
+	}
+}
+
+// forget withdraws the questions from an event on, since those events were replaced.
+func (q *questions) forget(seq uint64) {
+	for id, asked := range q.asked {
+		if asked.seq >= seq {
+			asked.withdraw()
+			delete(q.asked, id)
+		}
 	}
 }
 

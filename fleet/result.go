@@ -62,6 +62,8 @@ type Result struct {
 	// Session and SavedSession are empty if it did not get that far.
 	Session      string `json:"session"`
 	SavedSession string `json:"saved_session"`
+	// Node is the one of a cluster that had the session when the agent stopped.
+	Node string `json:"node,omitzero"`
 	// Attempts is 1 unless a fault was retried. Restarts and Tokens cover them
 	// all, and the rest is of the last.
 	Attempts int          `json:"attempts,omitzero"`
@@ -74,7 +76,7 @@ type Result struct {
 	CLIVersion string        `json:"cli_version,omitzero"`
 	// Artifacts is the folder of its PatchFile and the like.
 	Artifacts string `json:"artifacts,omitzero"`
-	// Workspace is set if Drover made one and has kept it.
+	// Workspace is set if Drover made one and has kept it. On a Server, it is a path there.
 	Workspace string `json:"workspace,omitzero"`
 	Simulated bool   `json:"simulated,omitzero"`
 	// Resumed means that an earlier run finished it.

@@ -35,6 +35,7 @@ type Manifest struct {
 	Format    int           `json:"format"`
 	StartedAt time.Time     `json:"started_at"`
 	Simulated bool          `json:"simulated"`
+	OnServer  bool          `json:"on_server,omitzero"`
 	Repeats   int           `json:"repeats"`
 	Variants  []VariantInfo `json:"variants"`
 	Tasks     []TaskInfo    `json:"tasks"`
@@ -48,6 +49,7 @@ type VariantInfo struct {
 	SystemPrompt       string       `json:"system_prompt,omitzero"`
 	AppendSystemPrompt string       `json:"append_system_prompt,omitzero"`
 	Policy             agent.Policy `json:"policy,omitzero"`
+	Profile            string       `json:"profile,omitzero"`
 	Args               []string     `json:"cli_args,omitempty"`
 	// Variables are the names of those that the CLI was given.
 	Variables []string `json:"variables,omitempty"`

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,12 +21,14 @@ type Options struct {
 	// Runtime is the runtime that the run opens and closes. The fleet's CLI takes
 	// the place of its CLI and profiles.
 	Runtime runtime.Config
+	// Server, if set, runs the sessions. Runtime then has only Dir, for the results.
+	Server *Server
 	// Only and Variants narrow the run to the task IDs and variant names that
 	// match any of their patterns, as of path.Match.
 	Only, Variants []string
 	// RerunErrors runs the trials that ended in OutcomeError again.
 	RerunErrors bool
-	// Keep leaves each trial's session and workspace in the data directory.
+	// Keep leaves each trial's session and workspace in the data directory, or on the Server.
 	Keep bool
 
 	// Approve answers what policy asks about. It may be called for several
@@ -39,7 +40,7 @@ type Options struct {
 	// OnProgress is called for one piece of news at a time.
 	OnProgress func(Progress)
 	// OnAbandoned is told of each session that a killed run had left unfinished
-	// in the data directory, once it has been removed.
+	// in the data directory or on the Server, once it has been removed.
 	OnAbandoned func(agent.SessionInfo)
 }
 
@@ -47,11 +48,11 @@ type runner struct {
 	Options
 	fleet   *Fleet
 	plan    *Plan
-	host    *host
+	host    host
 	results *Results
-	// scratch is in the data directory. Exports lies beside it, since no session
-	// can be made from a folder inside.
-	scratch, exports string
+	// dir is the data directory, and scratch is in it. Exports lies beside it, since
+	// no session can be made from a folder inside.
+	dir, scratch, exports string
 	// versions has the CLI's, by variant.
 	versions map[string]string
 	pace     pace
@@ -96,28 +97,18 @@ func (f *Fleet) Run(ctx context.Context, options Options) (results []Result, err
 // none was started: the fleet is invalid, the data directory is unusable, or the
 // CLI cannot start, as with agent.ErrCLINotFound and agent.ErrNotSignedIn.
 func (f *Fleet) Stream(ctx context.Context, options Options) (summary Summary, err error) {
-	if err := f.check(options.Runtime); err != nil {
+	if err := f.check(options); err != nil {
 		return summary, err
 	}
 	// Even a run that is already cancelled gives each trial its result.
-	lasting := context.WithoutCancel(ctx)
+	uncancelled := context.WithoutCancel(ctx)
 	r := &runner{Options: options, fleet: f, plan: &Plan{fleet: f, Counts: map[Standing]int{}}, versions: map[string]string{}}
-	if err := r.plan.lay(lasting, options); err != nil {
+	if err := r.plan.lay(uncancelled, options); err != nil {
 		return summary, err
 	}
-	clis := map[string]agent.CLI{}
-	for _, variant := range f.variants() {
-		clis[variant.Name] = f.cli(&variant)
-	}
-	config := f.confine(options.Runtime)
-	if parallel := cmp.Or(f.Parallel, DefaultParallel); len(r.plan.cells)*f.repeats() > parallel {
-		// The next trials' CLIs start while these run.
-		config.WarmPool = cmp.Or(config.WarmPool, (parallel+len(clis)-1)/len(clis))
-	}
-	if r.host, err = openHost(lasting, config, clis); err != nil {
+	if r.host, err = r.openHost(uncancelled); err != nil {
 		return summary, err
 	}
-	r.results, r.scratch, r.exports = &Results{dir: r.host.dir}, filepath.Join(r.host.dir, "fleet-scratch"), r.host.dir+".fleet-exports"
 	defer func() { err = errors.Join(err, r.tidy(), r.host.close()) }()
 	if err := r.prepare(ctx); err != nil {
 		return summary, err
@@ -132,19 +123,14 @@ func (r *runner) tidy() error {
 
 // prepare does what needs the data directory's lock.
 func (r *runner) prepare(ctx context.Context) error {
-	for _, info := range r.host.abandoned {
-		if r.OnAbandoned != nil {
-			r.OnAbandoned(info)
-		}
-	}
 	if err := cmp.Or(r.tidy(), os.Mkdir(r.scratch, 0o700), r.plan.compare(r.Options)); err != nil {
 		return err
 	}
-	if err := r.probe(ctx); err != nil {
+	if err := r.host.prepare(ctx, r.plan.due()); err != nil && ctx.Err() == nil {
 		return err
 	}
 	r.plan.manifest.StartedAt = time.Now().UTC()
-	if err := draft(r.scratch).publishManifest(r.plan.secrets.JSON(codec.MustMarshal(r.plan.manifest)), r.host.dir); err != nil {
+	if err := draft(r.scratch).publishManifest(r.plan.secrets.JSON(codec.MustMarshal(r.plan.manifest)), r.dir); err != nil {
 		return fmt.Errorf("%w: %w", agent.ErrStorage, err)
 	}
 	if r.OnPlan != nil {
@@ -157,7 +143,7 @@ func (r *runner) runAll(ctx context.Context) {
 	starting, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	r.stopStarting = stop
-	r.pace.most = cmp.Or(r.fleet.Parallel, DefaultParallel)
+	r.pace.most = r.plan.Parallel
 	r.pace.now = r.pace.most
 	r.spend(r.plan.Spent)
 

@@ -38,10 +38,15 @@ func resolveCommit(ctx context.Context, repo, revision string) (string, error) {
 	return commit, nil
 }
 
-// export makes dir a repository that holds one commit and nothing else, since a
-// later one may hold the answer. It returns the folder in it that stands for source.
-func export(ctx context.Context, source, commit, dir string) (string, error) {
-	facts, err := git(ctx, source, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-object-format", "--show-prefix")
+// export makes dir a repository that holds one commit and no later one, which may
+// hold the answer. In place of a worktree, it has the earlier ones too. It returns
+// the folder in it that stands for the source's.
+func export(ctx context.Context, from source, dir string) (string, error) {
+	commit, depth := from.commit, "--depth=1"
+	if from.isolation == agent.Worktree {
+		depth = "--update-shallow"
+	}
+	facts, err := git(ctx, from.dir, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-object-format", "--show-prefix")
 	if err != nil {
 		return "", err
 	}
@@ -49,10 +54,18 @@ func export(ctx context.Context, source, commit, dir string) (string, error) {
 	format, subdir, _ := strings.Cut(facts, "\n")
 	for _, args := range [][]string{
 		{"init", "--quiet", "--template=", "--object-format=" + format},
-		{"fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", repo, commit},
+		{"fetch", "--quiet", depth, "--no-tags", "--no-write-fetch-head", "--no-auto-gc", repo, commit},
 		{"checkout", "--quiet", "-B", "main", commit},
 	} {
 		if _, err := git(ctx, dir, args...); err != nil {
+			return "", err
+		}
+	}
+	if from.isolation == agent.Worktree {
+		// A worktree's diff covers every tracked file. That of a copy covers the
+		// CLI's folder only as far as it is tracked although ignored.
+		info := filepath.Join(dir, ".git", "info")
+		if err := cmp.Or(os.MkdirAll(info, 0o700), os.WriteFile(filepath.Join(info, "exclude"), []byte(".autohand/\n"), 0o600)); err != nil {
 			return "", err
 		}
 	}

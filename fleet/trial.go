@@ -3,10 +3,8 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
@@ -60,6 +58,8 @@ func (t *trial) run(ctx context.Context) {
 		err = fmt.Errorf("%w: cannot put %s on record: %w", agent.ErrStorage, t.result.Label(), err)
 		t.result.Outcome, t.result.Err = OutcomeError, err
 		t.halt(err)
+	} else if cutOff(t.result.Err) {
+		t.halt(t.result.Err)
 	}
 	if !t.wasThrottled {
 		t.pace.unhindered(time.Now())
@@ -88,7 +88,7 @@ func (t *trial) record(ctx context.Context) error {
 			continue
 		}
 		if a.info.ID != "" && (t.Keep || len(a.diff.Repositories) > 0 || a.uncollected) {
-			if err := t.host.keep(a.info); err != nil {
+			if err := t.keep(a.info); err != nil {
 				return err
 			}
 			if a.session = nil; t.task.Spec.OwnsWorkspace() {
@@ -110,7 +110,7 @@ func (t *trial) record(ctx context.Context) error {
 
 // retry waits, and reports whether a fault is to be given another try.
 func (t *trial) retry(ctx context.Context, fault error) bool {
-	if t.retries >= cmp.Or(t.task.Retries, DefaultRetries) || slices.ContainsFunc(incurable, func(code agent.Code) bool { return errors.Is(fault, code) }) {
+	if t.retries >= cmp.Or(t.task.Retries, DefaultRetries) || isAny(fault, incurable...) || cutOff(fault) {
 		return false
 	}
 	t.announce(Progress{Stage: StageRetrying, Fault: fault})

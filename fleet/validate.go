@@ -76,6 +76,10 @@ func (t *Task) checker(found *yamlfile.Problems) checker {
 	return checker{problems: found, origin: t.origin, name: fmt.Sprintf("task %.100q", t.ID)}
 }
 
+func (v *Variant) checker(found *yamlfile.Problems) checker {
+	return checker{problems: found, origin: v.origin, name: fmt.Sprintf("variant %.100q", v.Name)}
+}
+
 // check records err, if it is not nil, at the key or at one item under it.
 func (c checker) check(key, item string, err error) {
 	if err == nil || c.problems.Full() {

@@ -25,7 +25,7 @@ func (c checker) matrix(f *Fleet) {
 		c.check("token_budget", "", errors.New("it cannot be negative"))
 	}
 	for i, v := range f.Variants {
-		c := checker{problems: c.problems, origin: v.origin, name: fmt.Sprintf("variant %.100q", v.Name)}
+		c := v.checker(c.problems)
 		if !validID.MatchString(v.Name) || len(v.Name) > maxVariantName {
 			c.check("name", "", fmt.Errorf("every variant needs one, of at most %d letters, digits, dots, dashes and underscores", maxVariantName))
 		} else if slices.ContainsFunc(f.Variants[:i], func(other Variant) bool { return strings.EqualFold(other.Name, v.Name) }) {

@@ -17,6 +17,7 @@ type Variant struct {
 	Name string `json:"name"`
 	// CLI is laid over the fleet's. Flags and variables add up.
 	CLI                agent.CLI `json:",embed"`
+	Profile            string    `json:"profile,omitzero"`
 	Model              string    `json:"model,omitzero"`
 	Thinking           string    `json:"thinking,omitzero"`
 	SystemPrompt       string    `json:"system_prompt,omitzero"`
@@ -35,6 +36,8 @@ func (f *Fleet) variants() []Variant {
 }
 
 func (f *Fleet) repeats() int { return max(f.Repeats, 1) }
+
+func (f *Fleet) profile(v *Variant) string { return cmp.Or(v.Profile, f.Profile) }
 
 // cli is how a variant runs the CLI.
 func (f *Fleet) cli(v *Variant) agent.CLI {

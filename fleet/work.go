@@ -3,7 +3,9 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
@@ -12,8 +14,8 @@ import (
 // ErrTimeout is an agent that ran past its task's Timeout.
 const ErrTimeout agent.Code = "timeout"
 
-// clock ends an agent's work, and charges it for neither the CLI's first start
-// nor the provider's rate limits.
+// clock ends an agent's work, and charges it for neither the CLI's first start,
+// the provider's rate limits, nor a move to another node.
 type clock struct {
 	timer *time.Timer
 	limit time.Duration
@@ -35,15 +37,14 @@ func (c *clock) ready() {
 
 // work gives the agent its task, and returns when it is done.
 func (a *attempt) work(ctx context.Context) error {
-	prompt, err := a.task.prompt(a.fleet.simulated, a.info.Workspace)
+	prompt, err := a.task.prompt(a.fleet.simulated, a.session.root(a.info))
 	if err != nil {
 		return err
 	}
-	// A cancelled call may still queue the turn, whose tokens would go uncounted.
 	if a.prompted = true; a.task.Automode != nil {
-		err = a.session.startRun(context.WithoutCancel(ctx), a.task.run(prompt.Text))
+		err = a.session.startRun(ctx, a.task.run(prompt.Text))
 	} else {
-		err = a.session.send(context.WithoutCancel(ctx), prompt)
+		err = a.session.send(ctx, prompt)
 	}
 	if err != nil {
 		return err
@@ -53,7 +54,9 @@ func (a *attempt) work(ctx context.Context) error {
 	c := &clock{limit: cmp.Or(a.task.Timeout, DefaultTimeout)}
 	c.timer = time.AfterFunc(c.limit, cancel)
 	defer c.timer.Stop()
-	switch err := a.follow(limited, c); {
+	questions, heard := newQuestions(limited, a.trial), map[uint64]int64{}
+	defer questions.close()
+	switch err := rereading(func() error { return a.follow(questions, c, heard) }); {
 	case err == nil || limited.Err() == nil || ctx.Err() != nil:
 		return err
 	case c.deadline.IsZero():
@@ -62,20 +65,40 @@ func (a *attempt) work(ctx context.Context) error {
 	return fmt.Errorf("%w: the agent did not finish within %s", ErrTimeout, c.limit)
 }
 
-// follow reads the session's events until the turn or run is over, and any changes
-// under review have been dealt with.
-func (a *attempt) follow(ctx context.Context, c *clock) error {
-	questions := newQuestions(ctx, a.trial)
-	defer questions.close()
+// rereading starts over when a journal's end has been replaced, as it is when a
+// session loses its node. One that keeps doing so is a fault.
+func rereading(read func() error) error {
+	err := read()
+	for left := 10; left > 0 && errors.Is(err, agent.ErrCursorExpired); left-- {
+		err = read()
+	}
+	return err
+}
+
+// follow reads the session's events from the first, until the turn or run is over,
+// and any changes under review have been dealt with. Heard has the time of each
+// event that an earlier reading met, by its number.
+func (a *attempt) follow(questions *questions, c *clock, heard map[uint64]int64) error {
+	a.result.Output, a.result.Denied = "", 0
 	var finished, staged bool
 	var review string
+	var before time.Time
 	for event, err := range a.session.follow(questions.ctx) {
 		if err != nil {
 			return err
 		}
 		payload := event.Payload()
-		a.note(payload, event.Time, c)
-		a.announce(Progress{Stage: StageWorking, Event: payload})
+		a.count(payload)
+		if at, known := heard[event.Seq]; at != event.Time.UnixNano() {
+			if known {
+				maps.DeleteFunc(heard, func(seq uint64, _ int64) bool { return seq > event.Seq })
+				questions.forget(event.Seq)
+			}
+			heard[event.Seq] = event.Time.UnixNano()
+			a.time(payload, before, event.Time, c)
+			a.announce(Progress{Stage: StageWorking, Event: payload})
+		}
+		before = event.Time
 		switch e := payload.(type) {
 		case agent.ChangeStaged:
 			// The question about it may come only after the turn has finished.
@@ -84,7 +107,7 @@ func (a *attempt) follow(ctx context.Context, c *clock) error {
 			if e.Approval.Kind == agent.ApprovalChanges {
 				review = e.Approval.ID
 			}
-			questions.ask(e.Approval)
+			questions.ask(e.Approval, event.Seq)
 		case agent.ApprovalResolved:
 			questions.withdraw(e.ID)
 		case agent.ApprovalDelivered:
@@ -120,17 +143,28 @@ func (a *attempt) follow(ctx context.Context, c *clock) error {
 	return agent.ErrClosed
 }
 
-// note takes from an event what the result, the clock and the pace need.
-func (a *attempt) note(payload agent.Payload, at time.Time, c *clock) {
+// time takes from a new event what the clock and the pace need.
+func (a *attempt) time(payload agent.Payload, before, at time.Time, c *clock) {
 	switch e := payload.(type) {
-	case agent.AgentStarted:
-		a.result.Model = cmp.Or(a.result.Model, e.Model)
+	case agent.SessionMoved:
+		if !c.deadline.IsZero() { // what the agent did since the last event that came along is lost
+			c.extend(max(at.Sub(before), 0))
+		}
 	case agent.ProcessReady:
 		c.ready()
 	case agent.TurnThrottled:
 		a.wasThrottled = true
-		a.pace.throttled(at, e.ResumeAt)
-		c.extend(e.ResumeAt.Sub(at))
+		wait := e.ResumeAt.Sub(at) // a server's clock may differ from this one
+		a.pace.throttled(time.Now(), time.Now().Add(wait))
+		c.extend(wait)
+	}
+}
+
+// count takes from an event what the result needs.
+func (a *attempt) count(payload agent.Payload) {
+	switch e := payload.(type) {
+	case agent.AgentStarted:
+		a.result.Model = cmp.Or(a.result.Model, e.Model)
 	case agent.ToolDecided:
 		if e.Action == agent.Deny {
 			a.result.Denied++

@@ -29,6 +29,9 @@ func describeResult(r fleet.Result, idWidth int, kept bool) string {
 	if r.Denied > 0 {
 		facts = append(facts, fmt.Sprint(r.Denied, " denied"))
 	}
+	if r.Node != "" {
+		facts = append(facts, "on "+termtext.Line(r.Node))
+	}
 	if r.Simulated {
 		facts = append(facts, "simulated")
 	}

@@ -23,16 +23,18 @@ type runFlags struct {
 	data                 string
 	parallel, repeats    int
 	tokenBudget          int64
+	remote               remoteFlags
 	options              fleet.Options
 }
 
 func runCommand() *cobra.Command {
 	var flags runFlags
 	cmd := &cobra.Command{
-		Use:   "run [--simulate] [--data DIR] [--json] FLEET.yaml",
+		Use:   "run [--simulate] [--server URL] [--data DIR] [--json] FLEET.yaml",
 		Short: "Run the tasks of a fleet file",
 		Long: `Run the tasks of a fleet file, each trial in a supervised session of its own.
 With the --data of an earlier run, trials that have finished are not run again.
+With --server, the sessions run on that server or cluster, and results stay here.
 
 Results go to stdout, and progress and questions to stderr. Without a terminal,
 whatever policy would ask about is denied.
@@ -50,6 +52,9 @@ Exits 0 if every trial completed, 1 if not, and 2 for bad input.`,
 			if flags.options.Runtime.Dir = flags.data; flags.simulate {
 				f = f.Simulated()
 			}
+			if flags.options.Server, err = flags.server(cmd); err != nil {
+				return err
+			}
 			if flags.plan {
 				return flags.printPlan(cmd, f)
 			}
@@ -59,6 +64,9 @@ Exits 0 if every trial completed, 1 if not, and 2 for bad input.`,
 	set := cmd.Flags()
 	set.BoolVar(&flags.simulate, "simulate", false, "use the simulator, which needs no CLI, account or model")
 	set.StringVar(&flags.data, "data", "", "keep results in `DIR`, and resume from those that it has (default: a new folder)")
+	set.StringVar(&flags.remote.server, "server", "", "run the sessions on the server at `URL`, with an admin's $DROVER_TOKEN")
+	set.StringVar(&flags.remote.tokenFile, "token-file", "", "take the token from `FILE`")
+	set.StringVar(&flags.remote.ca, "ca", "", "trust the certificates in this PEM `FILE`")
 	set.BoolVar(&flags.json, "json", false, "print one JSON object for each trial")
 	set.BoolVar(&flags.plan, "plan", false, "print the trials, and run none")
 	set.StringSliceVar(&flags.options.Only, "only", nil, "run the tasks whose id matches a `PATTERN`, such as 'django*'")
@@ -69,6 +77,20 @@ Exits 0 if every trial completed, 1 if not, and 2 for bad input.`,
 	set.IntVar(&flags.repeats, "repeats", 0, "try each task `N` times under each variant (default: the file's)")
 	set.Int64Var(&flags.tokenBudget, "token-budget", 0, "start no trial once `N` tokens are on record (default: the file's)")
 	return cmd
+}
+
+// server does not heed $DROVER_SERVER, since a run sends a repository and its answers away.
+func (flags runFlags) server(cmd *cobra.Command) (*fleet.Server, error) {
+	switch {
+	case !cmd.Flags().Changed("server") && flags.remote != remoteFlags{}:
+		return nil, agent.Errorf(agent.ErrInvalid, "--token-file and --ca go with --server")
+	case !cmd.Flags().Changed("server"):
+		return nil, nil
+	case flags.plan:
+		return &fleet.Server{}, nil
+	}
+	c, err := flags.remote.overNetwork()
+	return &fleet.Server{Client: c}, err
 }
 
 func (flags runFlags) printPlan(cmd *cobra.Command, f *fleet.Fleet) error {
@@ -120,6 +142,9 @@ func (flags runFlags) run(ctx context.Context, cmd *cobra.Command, f *fleet.Flee
 	options.OnAbandoned = func(info agent.SessionInfo) {
 		screen.log(fmt.Sprintf("Stopped %s (%s), which an earlier run left unfinished.\n", info.ID, termtext.Line(info.Spec.Name)))
 	}
+	if options.Server != nil {
+		options.Server.OnWait = func(why error) { screen.log("Waiting: " + termtext.Short(why.Error(), longestNews) + "\n") }
+	}
 	// Not before then, so that a CLI that cannot start gives one message.
 	options.OnPlan = func(plan *fleet.Plan) {
 		if flags.simulate {
@@ -128,7 +153,10 @@ func (flags runFlags) run(ctx context.Context, cmd *cobra.Command, f *fleet.Flee
 		if kept {
 			screen.log("Data directory: " + termtext.Line(dir) + "\n" + describePlan(plan))
 		}
-		board = newBoard(screen, plan, cmp.Or(f.Parallel, fleet.DefaultParallel), flags.simulate)
+		if plan.Parallel < cmp.Or(f.Parallel, fleet.DefaultParallel) {
+			screen.log("The tenant's quota allows " + plural(plan.Parallel, "trial") + " at once.\n")
+		}
+		board = newBoard(screen, plan, plan.Parallel, flags.simulate)
 	}
 	options.OnProgress = func(progress fleet.Progress) {
 		board.update(progress)

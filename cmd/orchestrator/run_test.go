@@ -44,6 +44,30 @@ func (u user) runsTheExample() {
 
 func TestExampleOutsideTheCheckout(t *testing.T) { newUser(t).runsTheExample() }
 
+func TestRunOnAServer(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("serve.yaml", "tenants: {default: {remote_exec: true}}")
+	u.write("fleet.yaml", `
+defaults: {prompt: Work, policy: {mode: unrestricted}, verify: test -e begun}
+tasks: [{id: held, simulate: [run touch begun, hold]}, {id: right, simulate: [run touch begun]}, {id: wrong}]`)
+	url := u.serve(nil, "--config", "serve.yaml").url
+	u.write("token", u.local("token", "create", "--tenant", "default", "--role", "admin"))
+	run := func(more ...string) *process {
+		return u.start(append([]string{"run", "--simulate", "--json", "--server", url, "--data", "results", "fleet.yaml"}, more...)...)
+	}
+	assert.Contains(t, run().exits(2).stderr.String(), "DROVER_TOKEN")
+	killed := run("--token-file", "token", "--only", "held")
+	killed.stderr.await(t, "touch begun", 1)
+	require.NoError(t, killed.Process.Kill())
+	killed.exits(-1)
+
+	next := run("--token-file", "token", "--only", "right,wrong").exits(1)
+	assert.Contains(t, next.stderr.String(), "which an earlier run left unfinished")
+	assert.Equal(t, "completed failed", next.results()["right"].Outcome+" "+next.results()["wrong"].Outcome)
+	assert.Empty(t, u.local("ps", "--json"))
+}
+
 func TestPlainOutput(t *testing.T) {
 	u := newUser(t)
 	u.write("fleet.yaml", `

@@ -40,7 +40,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 	out := csv.NewWriter(w)
 	// An error shows again at the end.
 	_ = out.Write(strings.Fields(`id variant repeat outcome duration_ms tokens input_tokens output_tokens tokens_lower_bound
-		cost attempts restarts denied simulated model cli_version error output`))
+		cost attempts restarts denied simulated model cli_version node error output`))
 	err := r.each(func(result fleet.Result) error {
 		var total, input, output, cost string
 		if t := result.Tokens; t.Known() {
@@ -52,7 +52,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		return out.Write([]string{
 			cell(result.ID), cell(result.Variant), fmt.Sprint(result.Repeat), string(result.Outcome), fmt.Sprint(result.Duration.Milliseconds()),
 			total, input, output, fmt.Sprint(result.Tokens.Incomplete), cost, fmt.Sprint(result.Attempts), fmt.Sprint(result.Restarts),
-			fmt.Sprint(result.Denied), fmt.Sprint(result.Simulated), cell(result.Model), cell(result.CLIVersion), cell(errorText(result)), cell(result.Output),
+			fmt.Sprint(result.Denied), fmt.Sprint(result.Simulated), cell(result.Model), cell(result.CLIVersion), cell(result.Node), cell(errorText(result)), cell(result.Output),
 		})
 	})
 	if out.Flush(); err != nil {
