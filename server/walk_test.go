@@ -76,6 +76,8 @@ var walk = []step{
 	{admin, "PUT ~/workspace", "{archive}"},
 	{admin, "POST ~/workspace/exec", `{"line": "true", "timeout": "1m"}`},
 	{admin, "POST ~/workspace/rebase", ""},
+	{admin, "GET ~/export", ""},
+	{admin, "POST /v1/sessions/import", "{exported}"},
 	{operator, "GET ~/context", ""},
 	{operator, "GET ~/tools", ""},
 	{operator, "GET ~/mcp/servers", ""},
@@ -171,6 +173,7 @@ func furnish(s *site, owner caller) (session string, fill *strings.Replacer) {
 	Must(handle.Automode().Start(s.Ctx, agent.Automode{Prompt: private + agenttest.Script("say <promise>DONE</promise>")}))
 	return id, strings.NewReplacer(
 		"PUT ~/workspace", "PUT /v1/sessions/"+Must(owner.Start(s.Ctx, api.NewSession{Hibernated: true})).ID+"/workspace", "{archive}", packed(),
+		"{exported}", exportedSession(owner),
 		"~", "/v1/sessions/"+id, "{turn}", "1", "{skill}", private,
 		"{run}", Must(handle.Automode().Wait(s.Ctx)).ID,
 		"{conversation}", Must(handle.Info(s.Ctx)).SavedSession,

@@ -24,6 +24,7 @@ func serviceCommands() []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(), shutdownCommand(), tokenCommand(), psCommand(), startCommand(), promptCommand(), eventsCommand(),
 		approvalsCommand(), decideCommand(agent.Allow), decideCommand(agent.Deny), stopCommand(), auditCommand(),
+		exportCommand(), importCommand(),
 	}
 }
 
