@@ -47,7 +47,7 @@ type Layers struct {
 }
 
 // ExtractLayers is Extract for archives that follow one another in a stream, each
-// of which may replace, patch or remove what came before.
+// of which may replace, patch, move or remove what came before.
 func ExtractLayers(ctx context.Context, from io.Reader, dir string, maxBytes int64, layers Layers) error {
 	return (&extraction{ctx: ctx, limit: maxBytes, layers: &layers}).into(dir, from)
 }
@@ -137,15 +137,19 @@ func refusal(name, why string) error {
 	return agent.Errorf(agent.ErrInvalid, "the archive's path %.200q %s", name, why)
 }
 
+func shallow(name string) error {
+	if strings.Count(name, "/") > maxDepth {
+		return refusal(name, "is nested too deeply")
+	}
+	return nil
+}
+
 func (x *extraction) entry(header *tar.Header, content io.Reader) error {
 	if !filepath.IsLocal(header.Name) {
 		return refusal(header.Name, "leaves the folder")
 	}
 	name, mode := path.Clean(header.Name), fs.FileMode(header.Mode).Perm()
-	if strings.Count(name, "/") > maxDepth {
-		return refusal(name, "is nested too deeply")
-	}
-	if err := cmp.Or(x.count(max(header.Size, int64(len(header.Linkname)))), context.Cause(x.ctx)); err != nil {
+	if err := cmp.Or(shallow(name), x.count(max(header.Size, int64(len(header.Linkname)))), context.Cause(x.ctx)); err != nil {
 		return err
 	}
 	switch aside := x.layers != nil && strings.HasPrefix(name+"/", x.layers.Aside); {
@@ -158,12 +162,14 @@ func (x *extraction) entry(header *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	remove, patch := header.PAXRecords[removeRecord], header.PAXRecords[patchRecord]
+	remove, move, patch := header.PAXRecords[removeRecord], header.PAXRecords[moveRecord], header.PAXRecords[patchRecord]
 	switch {
-	case remove+patch != "" && (x.layers == nil || header.Typeflag != tar.TypeReg):
+	case remove+move+patch != "" && (x.layers == nil || header.Typeflag != tar.TypeReg):
 		return refusal(name, "changes an earlier archive")
 	case remove != "":
 		return at.remove()
+	case move != "":
+		return x.move(Move{move, name})
 	case patch != "":
 		return x.patch(at, header, patch, content)
 	case header.Typeflag == tar.TypeDir:
@@ -177,11 +183,13 @@ func (x *extraction) entry(header *tar.Header, content io.Reader) error {
 }
 
 // count adds an entry with so much content.
-func (x *extraction) count(size int64) error {
-	if size > x.limit-x.used || EntryBytes > x.limit-x.used-size {
+func (x *extraction) count(size int64) error { return cmp.Or(x.spend(size), x.spend(EntryBytes)) }
+
+func (x *extraction) spend(bytes int64) error {
+	if bytes > x.limit-x.used {
 		return x.tooLarge()
 	}
-	x.used += size + EntryBytes
+	x.used += bytes
 	return nil
 }
 

@@ -16,6 +16,8 @@ import (
 // An entry with one of these PAX records changes what an earlier layer made.
 const (
 	removeRecord = "DROVER.remove"
+	// moveRecord holds the path that the entry had.
+	moveRecord = "DROVER.move"
 	// patchRecord holds where the content goes, and the file's size before and after.
 	patchRecord = "DROVER.patch"
 	patchFormat = "%d %d %d"

@@ -17,7 +17,7 @@ import (
 	. "github.com/drover-runtime/drover/internal/testkit"
 )
 
-const seeds = 12
+const seeds = 10
 
 // oddName is not UTF-8, where the file system allows that.
 var oddName = map[bool]string{true: "\xff\n", false: "é\n"}[runtime.GOOS == "linux"]

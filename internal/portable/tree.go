@@ -10,6 +10,16 @@ import (
 	"github.com/drover-runtime/drover/internal/archive"
 )
 
+// maxMoves bounds the renames that are remembered. What others moved is written again.
+const maxMoves = 256
+
+// changes are what the kernel has reported. The zero value says that anything may
+// have changed.
+type changes struct {
+	places archive.Places
+	moves  []archive.Move
+}
+
 // tree is one folder on disk whose content goes into layers.
 type tree struct {
 	// name is its path in a layer.
@@ -19,8 +29,8 @@ type tree struct {
 
 	// known is what is committed, and next what the last layer would make of it.
 	known, next archive.Index
-	// pending is where the folder may differ from known, besides what the watch has.
-	pending archive.Places
+	// pending is how the folder may differ from known, besides what the watch has.
+	pending changes
 	watch   *watch
 	watched fs.FileInfo
 }
@@ -54,17 +64,19 @@ func (t *tree) pack(w *archive.Writer, options Options) error {
 			t.unwatch()
 			t.watch, t.watched = newWatch(), info
 		}
-		places := t.pending.Join(t.watch.take())
-		if t.pending = places; options.Whole || options.Thorough {
-			// What this finds must not be lost either, if it is not committed.
-			places, t.pending = nil, nil
+		latest, pending := t.watch.take(), &t.pending
+		pending.moves = append(pending.moves, latest.moves[:min(len(latest.moves), maxMoves-len(pending.moves))]...)
+		if pending.places = pending.places.Join(latest.places); options.Whole || options.Thorough {
+			pending.places = nil // what this finds must not be lost either, if it is not committed
 		}
 		scan := archive.Scan{
 			Name: t.name, Skip: t.skip,
 			Listing: func(path string, dir *os.File) { t.watch.add(t.within(path), dir) },
 			Missed:  func(path string) { t.watch.mark(t.within(path)) },
 		}
-		t.next, err = w.Changes(root, scan, t.next, places)
+		if t.next, err = w.Moves(scan, t.next, pending.moves); err == nil {
+			t.next, err = w.Changes(root, scan, t.next, pending.places)
+		}
 		return err
 	})
 }
@@ -79,7 +91,7 @@ func (t *tree) within(path string) string {
 
 func (t *tree) commit() {
 	if t.known, t.next = t.next, nil; t.watch != nil {
-		t.pending = archive.Places{}
+		t.pending = changes{places: archive.Places{}}
 	}
 }
 
@@ -87,5 +99,5 @@ func (t *tree) unwatch() {
 	if t.watch != nil {
 		t.watch.close()
 	}
-	t.watch, t.pending = nil, nil
+	t.watch, t.pending = nil, changes{}
 }

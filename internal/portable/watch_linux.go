@@ -31,9 +31,12 @@ type watch struct {
 	// hub is nil if the kernel had no instance to give.
 	hub *hub
 	// The rest is guarded by hubs. dirs has the path of each watched folder.
-	dirs    map[int32]string
-	changed archive.Places
-	places  int
+	dirs map[int32]string
+	changes
+	noted int
+	// leaving is the path that the rename with this cookie has taken away.
+	leaving string
+	cookie  uint32
 }
 
 // hub is the process's inotify instance, which lasts while it has watches.
@@ -104,30 +107,32 @@ func (h *hub) drain() bool {
 			break
 		}
 		for events := h.buffer[:n]; len(events) > 0; {
-			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
-			h.event(int32(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:]), bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))
+			field := func(i int) uint32 { return binary.NativeEndian.Uint32(events[4*i:]) }
+			event, end := unix.InotifyEvent{Wd: int32(field(0)), Mask: field(1), Cookie: field(2)}, unix.SizeofInotifyEvent+field(3)
+			h.event(event, bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))
 			events = events[end:]
 		}
 		left -= n
 	}
 	if err != nil {
-		h.event(-1, unix.IN_Q_OVERFLOW, nil)
+		h.event(unix.InotifyEvent{Mask: unix.IN_Q_OVERFLOW}, nil)
 	}
 	return queued > 0
 }
 
-func (h *hub) event(dir int32, mask uint32, name []byte) {
+func (h *hub) event(event unix.InotifyEvent, name []byte) {
+	dir, mask := event.Wd, event.Mask
 	if mask&unix.IN_Q_OVERFLOW != 0 {
 		for w := range h.users {
-			w.changed = nil
+			w.places = nil
 		}
 	}
 	for _, w := range h.byDir[dir] {
 		if mask&unix.IN_IGNORED != 0 {
 			w.note(w.dirs[dir])
 			delete(w.dirs, dir)
-		} else if len(name) > 0 && w.changed != nil {
-			w.note(path.Join(w.dirs[dir], string(name)))
+		} else if len(name) > 0 {
+			w.touched(path.Join(w.dirs[dir], string(name)), event)
 		}
 	}
 	if mask&unix.IN_IGNORED != 0 {
@@ -135,23 +140,32 @@ func (h *hub) event(dir int32, mask uint32, name []byte) {
 	}
 }
 
+func (w *watch) touched(path string, event unix.InotifyEvent) {
+	if w.note(path); event.Mask&unix.IN_MOVED_FROM != 0 {
+		w.leaving, w.cookie = path, event.Cookie
+	} else if event.Mask&unix.IN_MOVED_TO != 0 && event.Cookie == w.cookie && len(w.moves) < maxMoves {
+		w.moves = append(w.moves, archive.Move{From: w.leaving, To: path})
+	}
+}
+
 func (w *watch) note(path string) {
-	if w.places += w.changed.Add(path); path == "." || w.places > maxPlaces {
-		w.changed = nil
+	if w.noted += w.places.Add(path); path == "." || w.noted > maxPlaces {
+		w.places = nil
 	}
 }
 
 // take returns where there were changes since it was last called. Every write that
 // has returned by now is among them.
-func (w *watch) take() (changed archive.Places) {
+func (w *watch) take() (taken changes) {
 	if w.hub == nil {
-		return nil
+		return taken
 	}
 	hubs.Lock()
 	defer hubs.Unlock()
 	w.hub.drain()
-	changed, w.changed, w.places = w.changed, archive.Places{}, 0
-	return changed
+	// The first half of a rename is forgotten, since a move needs both its ends among the places.
+	taken, w.changes, w.noted, w.cookie = w.changes, changes{places: archive.Places{}}, 0, 0
+	return taken
 }
 
 // mark has the next take return a path.
