@@ -38,8 +38,6 @@ type Node struct {
 	Name string
 	// Fence is the file that holds how long its process trees may live.
 	Fence string
-	// SharedRoots means that all nodes see the users' folders, at the same paths.
-	SharedRoots bool
 }
 
 // Need is how much a process needs a place in its tenant's quota.
@@ -54,9 +52,9 @@ const (
 
 // Load is what counts towards a tenant's quota.
 type Load struct {
-	Working int   `json:"working,omitzero"`
-	Queued  int   `json:"queued,omitzero"`
-	Tokens  int64 `json:"-"`
+	Working, Queued int
+	// Tokens are today's.
+	Tokens int64
 }
 
 // Load returns the tenant's on this node.
@@ -81,6 +79,13 @@ func (s *System) Tenants() (tenants []*Tenant) {
 	return tenants
 }
 
+// Loaded returns a tenant, or nil.
+func (s *System) Loaded(name string) *Tenant {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tenants[name]
+}
+
 // Room returns how many CLIs the machine takes, and how many more.
 func (s *System) Room() (capacity, free int) { return s.live.limit, s.live.free() }
 
@@ -94,7 +99,7 @@ const securePatience = 30 * time.Second
 // for a refusal, which may stand for an earlier request that was not acknowledged.
 func (t *Tenant) acknowledge(ctx context.Context, id string, outcome error, secure func(Custodian, context.Context, *Tenant, string) error) error {
 	c := t.system.config.Custodian
-	if c == nil || errors.Is(outcome, agent.ErrUnavailable) || errors.Is(outcome, agent.ErrClosed) {
+	if c == nil || errors.Is(outcome, agent.ErrUnavailable) || errors.Is(outcome, agent.ErrClosed) || errors.Is(outcome, agent.ErrNotFound) {
 		return outcome
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, securePatience, agent.Errorf(agent.ErrUnavailable, "the change is not stored off the node yet"))

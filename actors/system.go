@@ -88,7 +88,9 @@ func Start(config Config) (*System, error) {
 	if err := autohand.WriteShims(s.shims()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s.sweep(true)
+	// CLIs from before the directory joined a cluster would not end with its lease.
+	_, unfenced := os.Stat(s.node.Fence)
+	s.sweep(config.Custodian == nil || unfenced == nil)
 	s.live.limit = config.MaxLive
 	s.tools = toolserver.New(config.Tools)
 	s.ctx, s.cancel = context.WithCancel(context.Background())

@@ -46,10 +46,11 @@ func (s *service) ownerRoutes(handler *server.Server, quit func()) http.Handler 
 	mux := http.NewServeMux()
 	mux.Handle("/", handler)
 	s.upkeepRoutes(mux)
+	mux.HandleFunc("POST "+drainPath, s.drainRoute)
 	mux.HandleFunc("POST /owner/recheck", func(http.ResponseWriter, *http.Request) { handler.Recheck() })
 	mux.HandleFunc("POST /owner/shutdown", func(w http.ResponseWriter, _ *http.Request) {
 		defer quit()
-		if err := s.rt.Close(); err != nil {
+		if err := s.closer.Close(); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})

@@ -20,6 +20,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/cluster"
 	"github.com/drover-runtime/drover/internal/termtext"
 	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/server"
@@ -36,14 +37,17 @@ type serveFlags struct {
 	Root     string `json:"root,omitzero"`
 	Simulate bool   `json:"simulate,omitzero"`
 
-	data, listen string
-	plaintext    bool
+	Cluster bool `json:"cluster,omitzero"`
+
+	nodeName, peerListen, advertise string
+	data, listen                    string
+	plaintext                       bool
 }
 
 func serveCommand() *cobra.Command {
 	var flags serveFlags
 	cmd := &cobra.Command{
-		Use:   "serve [--simulate] [--data DIR] [--listen ADDR] [--config FILE]",
+		Use:   "serve [--simulate] [--data DIR] [--listen ADDR] [--config FILE] [--cluster]",
 		Short: "Serve the HTTP API and the web console",
 		Long: `Serve the HTTP API and the web console, and supervise the sessions made through them.
 
@@ -61,6 +65,10 @@ certificate again.`,
 	set.StringVar(&flags.Config, "config", "", "read tenants, profiles and settings from this YAML `FILE`")
 	set.StringVar(&flags.Root, "root", "", "let the default tenant work in folders under `DIR`")
 	set.BoolVar(&flags.plaintext, "allow-plaintext", false, "listen beyond loopback without TLS, as behind a proxy")
+	set.BoolVar(&flags.Cluster, "cluster", false, "be a node of the cluster that the config describes")
+	set.StringVar(&flags.nodeName, "node-name", "", "the node's `NAME` (default: the machine's)")
+	set.StringVar(&flags.peerListen, "peer-listen", "", "listen for the other nodes on `ADDR` (default: "+defaultPeerListen+")")
+	set.StringVar(&flags.advertise, "advertise", "", "the `HOST:PORT` at which they reach it (default: that address, or the machine's name)")
 	return cmd
 }
 
@@ -70,21 +78,49 @@ type service struct {
 	file  atomic.Pointer[serveFile]
 	log   *slog.Logger
 	rt    *runtime.Runtime
+	api   *server.Server
+	// node is nil outside a cluster. The closer is it, or else the runtime.
+	node   *cluster.Node
+	closer interface {
+		Close() error
+		Detach() error
+	}
 }
 
 func newService(cmd *cobra.Command, flags serveFlags) (*service, error) {
 	file, err := loadServeFile(flags)
 	s := &service{flags: flags, log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
-	s.file.Store(file)
+	if s.file.Store(file); err == nil {
+		err = flags.checkCluster(file)
+	}
 	return s, err
 }
 
-func (s *service) open(ctx context.Context) (err error) {
+func (s *service) runtimeConfig() runtime.Config {
 	config := s.file.Load().runtime()
 	config.Dir, config.Logger = s.flags.data, s.log
 	config.Tenants = func(_ context.Context, name string) (runtime.TenantConfig, error) { return s.file.Load().tenant(name) }
-	s.rt, err = runtime.Open(ctx, config)
+	return config
+}
+
+// open sets the closer if there is something to close, even after an error.
+func (s *service) open(ctx context.Context, config server.Config) (err error) {
+	if s.flags.Cluster {
+		return s.join(ctx, config)
+	}
+	if s.rt, err = runtime.Open(ctx, s.runtimeConfig()); err != nil {
+		return err
+	}
+	s.closer, config.Runtime, config.Tokens = s.rt, s.rt, s.keyring()
+	s.api, err = server.New(config)
 	return err
+}
+
+func (s *service) keyring() *tokens.Keyring {
+	if s.node != nil {
+		return s.node.Tokens()
+	}
+	return tokens.InDir(s.flags.data)
 }
 
 // loadTenants has the runtime check every tenant now, not at its first request.
@@ -142,10 +178,15 @@ func (flags serveFlags) serve(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer flushSpans()
-	if err := s.open(ctx); err != nil {
+	err = s.open(ctx, server.Config{Simulated: flags.Simulate, Tracing: tracing, Logger: s.log, Authenticate: s.authenticate})
+	if s.closer != nil {
+		defer func() { err = cmp.Or(err, s.closer.Detach()) }()
+	}
+	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, s.rt.Detach()) }()
+	handler := s.api
+	defer handler.Close()
 	if err := s.loadTenants(ctx); err != nil {
 		return fmt.Errorf("%w: %w", agent.ErrInvalid, err)
 	}
@@ -154,15 +195,6 @@ func (flags serveFlags) serve(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer owner.Close()
-	keyring := tokens.InDir(flags.data)
-	handler, err := server.New(server.Config{
-		Runtime: s.rt, Tokens: keyring, Simulated: flags.Simulate, Tracing: tracing, Logger: s.log,
-		Authenticate: func(r *http.Request) (api.Identity, error) { return s.authenticate(r, keyring) },
-	})
-	if err != nil {
-		return err
-	}
-
 	var group run.Group
 	group.Add(func() error {
 		s.reloadOn(ctx, hangups, handler)
@@ -173,7 +205,7 @@ func (flags serveFlags) serve(cmd *cobra.Command) (err error) {
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
 		handler.Close()
 	})
-	web := s.console(ctx, handler, keyring)
+	web := s.console(ctx, handler, s.keyring())
 	group.Add(s.serveOn(public, web))
 	group.Add(s.serveOn(owner, owner.guard(s.ownerRoutes(handler, quit))))
 	fmt.Fprint(cmd.OutOrStdout(), flags.welcome(address)+flags.invitation(web, address))
@@ -197,10 +229,10 @@ func (s *service) reloadOn(ctx context.Context, hangups <-chan os.Signal, handle
 	}
 }
 
-func (s *service) authenticate(r *http.Request, keyring *tokens.Keyring) (who api.Identity, err error) {
+func (s *service) authenticate(r *http.Request) (who api.Identity, err error) {
 	who, isOwner := ownerOf(r)
 	if !isOwner {
-		if who, err = keyring.Authenticate(r); err != nil {
+		if who, err = s.keyring().Authenticate(r); err != nil {
 			return who, err
 		}
 	}

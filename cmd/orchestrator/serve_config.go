@@ -37,6 +37,8 @@ type serveFile struct {
 	KeepFor     time.Duration       `json:"keep_for"`
 	Retention   runtime.Retention   `json:"retention"`
 
+	Cluster clusterEntry `json:"cluster"`
+
 	// defaultRoot is the --root flag's.
 	defaultRoot string
 	certificate *tls.Certificate
@@ -62,6 +64,8 @@ type tenantEntry struct {
 var serveDialect = yamlfile.Dialect{Homes: []yamlfile.Home{
 	{Where: "at the top of the file", Value: &serveFile{}},
 	{Where: "under retention", Value: &runtime.Retention{}},
+	{Where: "under cluster", Value: &clusterEntry{}},
+	{Where: "under the cluster's etcd", Value: &etcdEntry{}},
 	{Where: "under a tenant", Value: &tenantEntry{}},
 	{Where: "under a tenant's quota", Value: &agent.Quota{}},
 	{Where: "under a tenant's ceiling", Value: &agent.Policy{}},
@@ -113,6 +117,9 @@ func (r *configReader) complete(file *serveFile) {
 		}
 		r.check(err, "tls")
 		file.certificate, c.Hide = &certificate, append(c.Hide, file.TLS.Key)
+	}
+	if file.Cluster.given() {
+		c.Hide = append(c.Hide, r.cluster(&file.Cluster)...)
 	}
 	c.Read, c.Write, c.Hide = r.dir.Paths(c.Read), r.dir.Paths(c.Write), r.dir.Paths(c.Hide)
 }

@@ -3,10 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/internal/termtext"
+	"github.com/drover-runtime/drover/runtime"
+	"github.com/drover-runtime/drover/supervisor"
 )
 
 func shutdownCommand() *cobra.Command {
@@ -42,12 +46,20 @@ func stopLeftovers(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return err
 	}
+	if note.Flags.Cluster { // its sessions may be another node's by now, so it is not opened
+		realDir, err := filepath.EvalSymlinks(dir)
+		if err == nil {
+			supervisor.Sweep(actors.OwnedBy(realDir))
+		}
+		return err
+	}
 	s, err := newService(cmd, note.Flags)
 	if err != nil {
 		return fmt.Errorf("read the last server's config: %w", err)
 	}
-	if err := s.open(cmd.Context()); err != nil {
+	rt, err := runtime.Open(cmd.Context(), s.runtimeConfig())
+	if err != nil {
 		return err
 	}
-	return s.rt.Close()
+	return rt.Close()
 }

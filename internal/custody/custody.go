@@ -31,8 +31,8 @@ type Custodian interface {
 	// Share sets an item on every node, or with no value, removes it. It is in force
 	// here on return.
 	Share(ctx context.Context, t *actors.Tenant, kind Kind, id string, value []byte) error
-	// KeepAudit stores records that belong to no session off the node.
-	KeepAudit(ctx context.Context, t *actors.Tenant, records ...agent.AuditRecord) error
+	// KeepAudit stores a record that belongs to no session off the node.
+	KeepAudit(ctx context.Context, t *actors.Tenant, record agent.AuditRecord) error
 	// Usage sums up that of all nodes.
 	Usage(ctx context.Context, t *actors.Tenant, since time.Time) ([]agent.Usage, error)
 }

@@ -102,6 +102,17 @@ func (k *Keyring) Revoke(ctx context.Context, tenant, id string) error {
 	return k.store.Delete(ctx, id)
 }
 
+// MoveTo gives all tokens to another keyring, where they go on working.
+func (k *Keyring) MoveTo(ctx context.Context, other *Keyring) error {
+	records, err := k.store.List(ctx)
+	for i := 0; err == nil && i < len(records); i++ {
+		if err = other.store.Put(ctx, records[i]); err == nil {
+			err = k.store.Delete(ctx, records[i].ID)
+		}
+	}
+	return err
+}
+
 func (k *Keyring) get(ctx context.Context, id string) (Record, error) {
 	if !validID.MatchString(id) {
 		return Record{}, agent.ErrNotFound

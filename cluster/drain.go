@@ -1,0 +1,190 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/mesh"
+	"github.com/drover-runtime/drover/server/api"
+)
+
+// takePath is where a node asks another to take over a session that it has released.
+const takePath = "/cluster/take/"
+
+func (n *node) drain(ctx context.Context, grace time.Duration) (moved int, err error) {
+	t, err := n.current()
+	if err != nil {
+		return 0, err
+	}
+	ctx, end := within(ctx, t.ctx)
+	defer end(nil)
+	if err := n.drains.take(ctx); err != nil {
+		return 0, err
+	}
+	defer n.drains.release()
+	if len(n.ownSessions()) > 0 && !slices.ContainsFunc(n.members.Load().seats, func(s *seat) bool { return !s.Local && s.State == api.NodeReady }) {
+		return 0, agent.Errorf(agent.ErrConflict, "no other node is ready to take this one's sessions")
+	}
+	n.draining.Store(true)
+	err = n.announce(ctx, t)
+	patience, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	// A request that was placed here before the others heard may still add one.
+	for sessions := n.ownSessions(); err == nil && len(sessions) > 0; sessions = n.ownSessions() {
+		var count int
+		count, err = n.handOverAll(ctx, patience, t, sessions)
+		moved += count
+	}
+	if err != nil {
+		n.draining.Store(false)
+		_ = n.announce(t.ctx, t) // or else the next term does
+		return moved, err
+	}
+	return moved, n.publishUsage(ctx, t, false)
+}
+
+func (n *node) ownSessions() (sessions []sessionKey) {
+	for _, tenant := range n.system.Tenants() {
+		ids, _ := tenant.Store.IDs()
+		for _, id := range ids {
+			sessions = append(sessions, sessionKey{tenant, id})
+		}
+	}
+	return sessions
+}
+
+// handOverAll lets all turns come to their end at once, and moves a few sessions at a time.
+func (n *node) handOverAll(ctx, patience context.Context, t *term, sessions []sessionKey) (int, error) {
+	var moved atomic.Int64
+	var failure atomic.Pointer[error]
+	var group sync.WaitGroup
+	slots := make(lock, transfers)
+	for _, key := range sessions {
+		group.Go(func() {
+			if info, _ := key.tenant.Store.Session(key.id); !info.State.Dormant() {
+				_ = key.tenant.AwaitPause(patience, key.id) // else its turn is cut short
+			}
+			err := slots.take(ctx)
+			if err == nil {
+				err = n.handOver(ctx, t, key)
+				slots.release()
+			} else {
+				key.tenant.Resume(key.id)
+			}
+			switch {
+			case err == nil:
+				moved.Add(1)
+			case key.tenant.Store.Has(key.id):
+				err = fmt.Errorf("session %s: %w", key.id, err)
+				failure.CompareAndSwap(nil, &err)
+			}
+		})
+	}
+	if group.Wait(); failure.Load() != nil {
+		return int(moved.Load()), *failure.Load()
+	}
+	return int(moved.Load()), nil
+}
+
+// handOver keeps this node's copy until another has restored the session. If the
+// term ends meanwhile, the gate stays shut until reconcile knows whose it is.
+func (n *node) handOver(ctx context.Context, t *term, key sessionKey) error {
+	n.shut(ctx, key)
+	failure := key.tenant.Seal(t.ctx, key.id)
+	return n.locked(t.ctx, key, func(r *replica) error {
+		if failure == nil {
+			failure = n.checkpoint(t, r, true)
+		}
+		if failure == nil {
+			failure = n.offer(ctx, key.name())
+		}
+		kept, err := n.reclaim(t, r)
+		if err != nil {
+			t.end(err)
+			return cmp.Or(failure, err)
+		}
+		if !kept {
+			return n.dropLocked(t, r)
+		}
+		key.tenant.Resume(key.id)
+		n.reopen(key)
+		return cmp.Or(failure, errNoHeir)
+	})
+}
+
+// reclaim undoes a release that nobody has taken up, and reports whether the
+// session is still this node's.
+func (n *node) reclaim(t *term, r *replica) (kept bool, err error) {
+	released := r.known && r.record.Released
+	if r.known = false; !released {
+		if r.record, err = n.ownership(t.ctx, r.name()); err != nil {
+			return false, err
+		}
+	}
+	if r.record.Node == n.self.id && r.record.Released {
+		c := change{session: r.name(), from: r.record, to: r.record}
+		c.to.Released = false
+		if r.record, r.known, err = n.commit(t, c); err == nil && !r.known && r.record.Node == n.self.id {
+			err = errNoLease
+		}
+	}
+	return r.record.Node == n.self.id || r.record.revision == 0 && !released, err
+}
+
+// offer has the session's heir take it. That node may begin to drain too, or fail.
+func (n *node) offer(ctx context.Context, name sessionName) (err error) {
+	for deadline := time.Now().Add(2 * n.config.Lease); ; {
+		if heir := n.members.Load().heir(name); heir == nil {
+			err = errNoHeir
+		} else if err = n.ask(ctx, heir, name); err == nil {
+			return nil
+		}
+		if time.Now().After(deadline) || !pause(ctx, retryDelay) {
+			return err
+		}
+	}
+}
+
+func (n *node) ask(ctx context.Context, heir *seat, name sessionName) error {
+	ctx, end := within(ctx, heir.Gone)
+	defer end(nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, heir.URL+takePath+name.tenant+"/"+name.id, nil)
+	if err != nil {
+		return err
+	}
+	response, err := n.peers.transport.RoundTrip(request)
+	if err != nil {
+		return unavailable("node %s cannot be reached: %v", heir.Name, err)
+	}
+	defer response.Body.Close()
+	if why, _ := io.ReadAll(io.LimitReader(response.Body, 1000)); response.StatusCode != http.StatusOK {
+		return unavailable("node %s did not take it: %s", heir.Name, why)
+	}
+	return nil
+}
+
+func (n *node) takeOnRequest(w http.ResponseWriter, r *http.Request) {
+	t, err := n.current()
+	tenant, tenantErr := n.tenant(r.Context(), r.PathValue("tenant"))
+	if n.draining.Load() {
+		err = errors.New("it is draining")
+	}
+	if err = cmp.Or(err, tenantErr); err == nil {
+		ctx, end := within(r.Context(), t.ctx)
+		defer end(nil)
+		err = n.takeOver(ctx, t, sessionKey{tenant, r.PathValue("session")})
+	}
+	if err != nil && !errors.Is(err, mesh.ErrElsewhere) { // then a third has it
+		w.WriteHeader(http.StatusServiceUnavailable)
+		_, _ = io.WriteString(w, err.Error())
+	}
+}

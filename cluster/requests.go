@@ -1,0 +1,214 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/drover-runtime/drover/internal/mesh"
+	"github.com/drover-runtime/drover/server/api"
+)
+
+// requestGrace is how long a change that is under way may hold up its session's move.
+const requestGrace = 10 * time.Second
+
+// gate is the requests that a node is answering for one session. The node's mu guards it.
+type gate struct {
+	requests map[*request]struct{}
+	// shut means that the session is moving, so new requests wait.
+	shut    bool
+	changed signal
+}
+
+type request struct {
+	reads bool
+	end   context.CancelCauseFunc
+}
+
+func (n *node) gate(key sessionKey) *gate {
+	if n.gates[key] == nil {
+		n.gates[key] = &gate{requests: map[*request]struct{}{}}
+	}
+	return n.gates[key]
+}
+
+// gateChanged needs mu held.
+func (n *node) gateChanged(key sessionKey, g *gate) {
+	if g.changed.notify(); !g.shut && len(g.requests) == 0 {
+		delete(n.gates, key)
+	}
+}
+
+func (n *node) enter(ctx context.Context, key sessionKey, r *request) (leave func(), err error) {
+	for {
+		n.mu.Lock()
+		g := n.gate(key)
+		if !g.shut {
+			g.requests[r] = struct{}{}
+			n.mu.Unlock()
+			return func() {
+				n.mu.Lock()
+				defer n.mu.Unlock()
+				if _, inside := g.requests[r]; inside {
+					delete(g.requests, r)
+					n.gateChanged(key, g)
+				}
+			}, nil
+		}
+		changed := g.changed.next()
+		n.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// shut has new requests for a session wait, and returns once those under way are
+// over, or have been told to end.
+func (n *node) shut(ctx context.Context, key sessionKey) {
+	n.mu.Lock()
+	g := n.gate(key)
+	g.shut = true
+	n.mu.Unlock()
+	end := func(all bool) (changing int) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		for r := range g.requests {
+			if r.reads || all {
+				r.end(unavailable("session %s is moving to another node", key.id))
+			} else {
+				changing++
+			}
+		}
+		return changing
+	}
+	defer end(true)
+	ctx, cancel := context.WithTimeout(ctx, requestGrace)
+	defer cancel()
+	_ = g.changed.until(ctx, func() (bool, error) { return end(false) == 0, nil })
+}
+
+// reopen reports whether the gate was shut.
+func (n *node) reopen(key sessionKey) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	g := n.gates[key]
+	if g == nil || !g.shut {
+		return false
+	}
+	g.shut = false
+	n.gateChanged(key, g)
+	return true
+}
+
+func (n *node) Serve(ctx context.Context, tenant, session string, reads bool) (context.Context, func(), error) {
+	t, err := n.current()
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, end := within(ctx, t.ctx)
+	leave, err := n.admit(ctx, t, sessionName{tenant, session}, &request{reads, end})
+	if err != nil {
+		end(nil)
+		return nil, nil, err
+	}
+	return ctx, func() { leave(); end(nil) }, nil
+}
+
+func (n *node) admit(ctx context.Context, t *term, name sessionName, r *request) (leave func(), err error) {
+	tenant, err := n.tenant(ctx, name.tenant)
+	if err == nil {
+		err = n.checkTenant(t, tenant)
+	}
+	if err != nil || name.id == "" {
+		return func() {}, err
+	}
+	key := sessionKey{tenant, name.id}
+	if leave, err = n.enter(ctx, key, r); err != nil || tenant.Store.Has(name.id) {
+		return leave, err
+	}
+	if owner, ownerErr := n.Owner(ctx, name.tenant, name.id, true); ownerErr != nil {
+		err = ownerErr
+	} else if err = mesh.ErrElsewhere; owner.Local {
+		err = n.takeOver(ctx, t, key)
+	}
+	if err != nil {
+		leave()
+	}
+	return leave, err
+}
+
+func (n *node) Owner(ctx context.Context, tenant, session string, fresh bool) (mesh.Member, error) {
+	if err := n.Err(); err != nil {
+		return mesh.Member{}, err
+	}
+	name := sessionName{tenant, session}
+	if id, remembered := n.owners.Get(name); remembered && !fresh {
+		if s := n.members.Load().find(id); s != nil && s.State != api.NodeMissing {
+			return s.Member, nil
+		}
+	}
+	n.owners.Remove(name)
+	o, err := n.ownership(ctx, name)
+	if err != nil {
+		return mesh.Member{}, err
+	}
+	members := n.members.Load()
+	switch s := members.find(o.Node); {
+	case o.revision == 0:
+		return mesh.Member{}, errNoSession(session)
+	case s == nil:
+		return mesh.Member{}, unavailable("the session's node has only just joined")
+	case o.Released || !s.alive:
+		if heir := members.heir(name); heir != nil {
+			return heir.Member, nil
+		}
+		return mesh.Member{}, errNoHeir
+	case s.State == api.NodeMissing:
+		return mesh.Member{}, s.missing()
+	default:
+		n.owners.Add(name, s.ID)
+		return s.Member, nil
+	}
+}
+
+// era is a time in which none of a tenant's sessions moves.
+type era struct {
+	revision int64
+	ctx      context.Context
+	end      context.CancelFunc
+}
+
+func (n *node) newEra(tenant string) clientv3.Op {
+	return clientv3.OpPut(n.etcd.key(eraKeys, tenant), "")
+}
+
+func (n *node) Era(tenant string) (int64, context.Context) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	latest, _ := n.shared.get(eraKeys, tenant)
+	e, begun := n.eras[tenant]
+	if !begun || e.revision != latest.revision {
+		if begun {
+			e.end()
+		}
+		e.revision = latest.revision
+		e.ctx, e.end = context.WithCancel(context.Background())
+		n.eras[tenant] = e
+	}
+	return e.revision, e.ctx
+}
+
+func (n *node) endEras() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for tenant, e := range n.eras {
+		if latest, _ := n.shared.get(eraKeys, tenant); latest.revision != e.revision {
+			e.end()
+			delete(n.eras, tenant)
+		}
+	}
+}
