@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/binary"
 	"io"
 	"net/url"
@@ -26,6 +27,10 @@ type auditKey struct {
 
 func (k auditKey) String() string {
 	return string(binary.BigEndian.AppendUint32(append(binary.BigEndian.AppendUint64(nil, uint64(k.time)), k.session+"\x00"...), k.rank))
+}
+
+func auditOrder(a, b agent.AuditRecord) int {
+	return cmp.Or(a.Time.Compare(b.Time), strings.Compare(a.Session, b.Session))
 }
 
 func parseAuditKey(token string) (auditKey, error) {
@@ -63,24 +68,26 @@ func (s *Server) auditOfNodes(c call, filter agent.AuditFilter) (agent.Page[agen
 		}
 	}
 	all := listing[agent.AuditRecord]{keys: last.next, path: "/v1/audit?" + query.Encode()}
-	return all.read(s, c, filter.Paging, func() (agent.Page[agent.AuditRecord], error) { return auditAfter(c, filter, last) })
+	return all.read(s, c, filter.Paging, func() (agent.Page[agent.AuditRecord], error) {
+		return auditAfter(c, c.tenant.Audit().List, filter, last)
+	})
 }
 
 // auditAfter is this node's page, in the order of auditKey.
-func auditAfter(c call, filter agent.AuditFilter, last auditKey) (page agent.Page[agent.AuditRecord], err error) {
+func auditAfter(ctx context.Context, list func(context.Context, agent.AuditFilter) (agent.Page[agent.AuditRecord], error),
+	filter agent.AuditFilter, last auditKey,
+) (page agent.Page[agent.AuditRecord], err error) {
 	if at := time.Unix(0, last.time); at.After(filter.Since) {
 		filter.Since = at
 	}
 	size := filter.Size()
 	var read []agent.AuditRecord
 	for filter.Paging = (agent.Paging{Limit: size + 16}); ; filter.After = page.Next {
-		if page, err = c.tenant.Audit().List(c, filter); err != nil {
+		if page, err = list(ctx, filter); err != nil {
 			return page, err
 		}
 		read = append(read, page.Items...)
-		slices.SortStableFunc(read, func(a, b agent.AuditRecord) int {
-			return cmp.Or(a.Time.Compare(b.Time), strings.Compare(a.Session, b.Session))
-		})
+		slices.SortStableFunc(read, auditOrder)
 		// Ranks are known only for an instant that has been read to its end.
 		end := len(read)
 		for page.Next != "" && end > 0 && read[end-1].Time.Equal(read[len(read)-1].Time) {

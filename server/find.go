@@ -24,7 +24,7 @@ func (t *trip) find() (target, error) {
 		return t.route.find(t)
 	case strings.HasPrefix(t.op.Path, sessionPath):
 		return t.owner(t.request.PathValue("id"))
-	case t.huge() || t.op.Method == http.MethodPost && strings.HasPrefix(t.op.Path, "/v1/sessions"):
+	case t.huge() || t.op.Method == http.MethodPost && t.op.Path == "/v1/sessions":
 		return t.place()
 	}
 	return target{Member: thisNode}, nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"sync"
@@ -65,7 +66,7 @@ func (t *trip) headers(to target) http.Header {
 	header := http.Header{sessionHeader: {to.session}}
 	for _, name := range []string{"Last-Event-ID", keyHeader} {
 		// A key also lets net/http send a request twice.
-		if value := t.request.Header.Get(name); value != "" && (name != keyHeader || t.route.resend == withKey || t.huge()) {
+		if value := t.request.Header.Get(name); value != "" && (name != keyHeader || t.route.resend == withKey) {
 			header.Set(name, value)
 		}
 	}
@@ -86,12 +87,7 @@ func (t *trip) relay(response *http.Response, broken func(error) error) error {
 		if failed := err != nil && err != io.EOF; t.out.status == 0 && failed {
 			return broken(err)
 		} else if t.out.status == 0 {
-			for name, values := range response.Header {
-				if name != eraHeader && name != "Connection" {
-					t.out.Header()[name] = values
-				}
-			}
-			t.out.WriteHeader(response.StatusCode)
+			t.begin(response)
 		}
 		if n > 0 {
 			if _, err := t.out.Write(buffer[:n]); err != nil || events && t.out.FlushError() != nil {
@@ -103,6 +99,7 @@ func (t *trip) relay(response *http.Response, broken func(error) error) error {
 		case err == nil:
 			continue
 		case err == io.EOF:
+			maps.Copy(t.out.Header(), response.Trailer)
 		case betweenEvents:
 			_, _ = t.out.Write(appendLast(nil, api.StreamProblem, t.server.explain(broken(err))))
 		default:
@@ -110,4 +107,16 @@ func (t *trip) relay(response *http.Response, broken func(error) error) error {
 		}
 		return nil
 	}
+}
+
+func (t *trip) begin(response *http.Response) {
+	header := t.out.Header()
+	maps.Copy(header, response.Header)
+	header.Del(eraHeader)
+	header.Del("Connection")
+	for name := range response.Trailer {
+		header.Add("Trailer", name)
+		header.Del("Content-Length") // HTTP/1.1 cannot have both
+	}
+	t.out.WriteHeader(response.StatusCode)
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -237,7 +239,6 @@ func TestCreateIsPlacedAgainWhenItsNodeDeclinesOrLosesItsKey(t *testing.T) {
 func TestHugeBodyIsPassedOnAsItComesAndOnlyOnce(t *testing.T) {
 	f := threeNodes(t, server.Config{})
 	ada := f.b.as("ada", admin)
-	id := f.on(f.a, ada, Unrestricted)
 	var sent atomic.Int32
 	body, feed := io.Pipe()
 	f.a.intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
@@ -247,10 +248,48 @@ func TestHugeBodyIsPassedOnAsItComesAndOnlyOnce(t *testing.T) {
 		w.WriteHeader(http.StatusMisdirectedRequest)
 	})
 	go feed.Write(make([]byte, 1<<20)) //nolint:errcheck // the node reads it
-	request := Must(http.NewRequestWithContext(f.b.Ctx, http.MethodPut, f.b.web.URL+"/v1/sessions/"+id+"/workspace", body))
+	request := Must(http.NewRequestWithContext(f.b.Ctx, http.MethodPost, f.b.web.URL+"/v1/sessions/import", body))
 	request.Header.Set("Authorization", "Bearer "+ada.token.Secret)
-	response := Must(f.b.web.Client().Do(request))
+	response, err := f.b.web.Client().Do(request)
+	require.NoError(t, err)
 	defer response.Body.Close()
 	assert.Equal(t, http.StatusServiceUnavailable, response.StatusCode)
 	assert.EqualValues(t, 1, sent.Load())
+}
+
+func TestTrailersArePassedOn(t *testing.T) {
+	f := threeNodes(t, server.Config{})
+	ada := f.b.as("ada", admin)
+	id := f.on(f.a, ada, Unrestricted)
+	f.a.intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Trailer", "Note")
+		_, _ = io.WriteString(w, "archive")
+		w.Header().Set("Note", "one")
+	})
+	for _, entry := range []node{f.b, f.c} {
+		raw := ada.through(entry.site).open("GET /v1/sessions/"+id+"/export", "")
+		assert.Equal(t, "archive", string(Must(io.ReadAll(raw.Body))))
+		assert.Equal(t, http.Header{"Note": {"one"}}, raw.Trailer)
+		assert.NoError(t, raw.Body.Close())
+	}
+}
+
+func TestForwardingCost(t *testing.T) {
+	if os.Getenv("DROVER_MEASURE") == "" {
+		t.Skip("set DROVER_MEASURE=1 to measure")
+	}
+	f := threeNodes(t, server.Config{})
+	ada := f.a.as("ada", operator)
+	id, callers := f.on(f.a, ada, Unrestricted), []caller{ada, ada.through(f.b.site), ada.through(f.c.site)}
+	took := make([][]time.Duration, len(callers))
+	for i := range 3000 * len(callers) {
+		began, by := time.Now(), i%len(callers)
+		Must(callers[by].Session(id).Info(f.a.Ctx))
+		took[by] = append(took[by], time.Since(began))
+	}
+	for i, way := range []string{"at the owner", "forwarded over HTTP/2", "forwarded over HTTP/1.1"} {
+		slices.Sort(took[i])
+		t.Logf("%s: p50 %s, p99 %s", way, took[i][1500], took[i][2970])
+		assert.Less(t, took[i][1500]-took[0][1500], 2*time.Millisecond)
+	}
 }

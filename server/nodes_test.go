@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -213,4 +214,29 @@ func TestTenantsStreamExpiresWhenAnyNodeKnowsOfAMove(t *testing.T) {
 	assert.Equal(t, f.on(f.c, ada, Unrestricted), hears())
 	f.c.mesh.NextEra()
 	assert.Equal(t, f.on(f.c, ada, Unrestricted), hears())
+}
+
+func TestTenantsStreamLeavesASlowReadersEventsOnTheirNode(t *testing.T) {
+	f := threeNodes(t, server.Config{})
+	ada, ctx := f.b.as("ada", operator), f.a.Ctx
+	f.a.handler.Load().Close()
+	f.a.config.Patience = 100 * time.Millisecond
+	f.a.attach()
+	var dropped atomic.Bool
+	f.a.intercept(func(w http.ResponseWriter, r *http.Request, peers http.Handler) {
+		defer func() { dropped.CompareAndSwap(false, r.URL.Path == "/v1/events") }()
+		peers.ServeHTTP(w, r)
+	})
+	id := f.on(f.a, ada, Unrestricted)
+	ada.run(id, "flood 500 50000")
+
+	seq := uint64(0)
+	for event, err := range ada.Events(ctx, client.Stream{}) {
+		f.a.Until("a has waited for the reader in vain", dropped.Load)
+		seq++
+		if require.Equal(t, seq, Must(event, err).Seq); event.Kind == (agent.TurnFinished{}).Kind() {
+			break
+		}
+	}
+	assert.Greater(t, seq, uint64(500))
 }

@@ -18,7 +18,9 @@ import (
 const keyHeader = "Idempotency-Key"
 
 // huge reports a body that is passed on as it comes, and so can be sent only once.
-func (t *trip) huge() bool { return t.op.MaxBodyBytes > maxPromptBody }
+func (t *trip) huge() bool {
+	return t.op.MaxBodyBytes > maxPromptBody || t.op.Path == "/v1/sessions/import"
+}
 
 // load reads a body that is not huge, once.
 func (t *trip) load() (err error) {

@@ -53,6 +53,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 	}
 	root.AddCommand(runCommand(), reportCommand(), doctorCommand(), policyCommand(), versionCommand())
 	root.AddCommand(serviceCommands()...)
+	root.AddCommand(nodesCommand())
 	root.AddCommand(upkeepCommands()...)
 	root.SetArgs(args)
 	root.SetOut(stdout)

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover-runtime/drover/internal/termtext"
+	"github.com/drover-runtime/drover/server/client"
 )
 
 // printer writes for people, or with --json, one object a line.
@@ -47,7 +49,10 @@ func printTable[T any](p *printer, items iter.Seq2[T, error], headings string, r
 	table, rows := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), 0
 	flush := func() error { return cmp.Or(table.Flush(), out.Flush()) }
 	for item, err := range items {
-		if err != nil {
+		if _, partial := errors.AsType[*client.Incomplete](err); partial {
+			defer p.note("Warning: %v", err) // after the table, where it is seen
+			return flush()
+		} else if err != nil {
 			return cmp.Or(err, flush())
 		}
 		if rows++; p.json {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,11 +22,19 @@ func psCommand() *cobra.Command {
 	cmd.Flags().StringVar((*string)(&filter.State), "state", "", "only those in this `STATE`, such as waiting or parked")
 	cmd.Flags().StringVar(&filter.Search, "search", "", "only those with `TEXT` in their name or ID")
 	return asClient(cmd, func(r remote) error {
+		nodes, err := r.Nodes(r.ctx)
+		if err != nil {
+			return err
+		}
+		headings := "ID STATE QUEUED APPROVALS RESTARTS TOKENS UPDATED NAME"
+		if len(nodes) > 0 {
+			headings = strings.Replace(headings, "STATE", "STATE NODE", 1)
+		}
 		sessions := client.All(func(paging agent.Paging) (agent.Page[agent.SessionInfo], error) {
 			filter.Paging = paging
 			return r.List(r.ctx, filter)
 		})
-		return printTable(r.printer, sessions, "ID STATE QUEUED APPROVALS RESTARTS TOKENS UPDATED NAME", func(s agent.SessionInfo) []string {
+		return printTable(r.printer, sessions, headings, func(s agent.SessionInfo) []string {
 			state, tokens := string(s.State), fmt.Sprint(s.Tokens.Total)
 			if s.Fault != nil {
 				state += " (" + string(s.Fault.Code) + ")"
@@ -33,7 +42,11 @@ func psCommand() *cobra.Command {
 			if s.Tokens.Incomplete {
 				tokens += "+"
 			}
-			return []string{s.ID, state, strconv.Itoa(s.Queued), strconv.Itoa(s.Pending), strconv.Itoa(s.Restarts), tokens, clockTime(s.UpdatedAt), s.Spec.Name}
+			cells := []string{s.ID, state}
+			if len(nodes) > 0 {
+				cells = append(cells, s.Node)
+			}
+			return append(cells, strconv.Itoa(s.Queued), strconv.Itoa(s.Pending), strconv.Itoa(s.Restarts), tokens, clockTime(s.UpdatedAt), s.Spec.Name)
 		})
 	})
 }

@@ -3,6 +3,7 @@ package cursor
 import (
 	"net/url"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -25,7 +26,7 @@ func FuzzPositionsRoundTrip(f *testing.F) {
 }
 
 func FuzzOnlyOneSpellingParses(f *testing.F) {
-	for _, text := range []string{"AAAAAQID", "AAAAAAAA", "AAAA\nAQID", "AAAAAQIDAA", "AAAAAYIAAw", "AAAAAQ", "101"} {
+	for _, text := range []string{"AAAAAQID", "AAAAAAAA", "AAAA\nAQID", "AAAAAQIDAA", "AAAAAYIAAw", "AAAAAQ", "101", ".", ".AA", "AAAAAQID.DgAAAAAAAAABAAAAAQID"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -37,4 +38,21 @@ func FuzzOnlyOneSpellingParses(f *testing.F) {
 		}
 		require.Equal(t, text, c.String())
 	})
+}
+
+func TestSpreadKeepsEachNodesPlaceAndItsEventsOwn(t *testing.T) {
+	spread, moment := Spread{Era: 7}, time.Unix(1_800_000_000, 5)
+	spread.Set(NodeOf("b"), Position{1, 2, 3})
+	spread.Set(NodeOf("a"), Since(moment))
+	var c Cursor
+	require.NoError(t, c.UnmarshalText([]byte(spread.At(Position{1, 2, 3}).String())))
+	require.Equal(t, Position{1, 2, 3}, Locate(c))
+	require.Equal(t, c.String(), url.QueryEscape(c.String()))
+	got, ok := SpreadOf(c)
+	require.True(t, ok)
+	require.Equal(t, spread, got)
+	require.Zero(t, got.Of(NodeOf("c")))
+	since, ok := got.Of(NodeOf("a")).Time()
+	require.True(t, ok && since.Equal(moment))
+	require.False(t, Spread{}.At(Position{}).IsZero())
 }

@@ -77,8 +77,11 @@ func parseSpread(text string) (s Spread) {
 	for s.Era, raw = era, raw[n:]; len(raw) > 8; {
 		var at Position
 		node := Node(binary.BigEndian.Uint64(raw))
+		if n := len(s.places); n > 0 && node <= s.places[n-1].node {
+			break
+		}
 		at, raw = cutPosition(raw[8:])
-		s.Set(node, at)
+		s.places = append(s.places, place{node, at})
 	}
 	return s
 }

@@ -28,11 +28,13 @@ func TestStreamResumesAfterACutAProxysErrorAndSilence(t *testing.T) {
 	var connections atomic.Int32
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
-		n := connections.Add(1)
+		n := connections.Add(1) - 1
 		if n > 1 {
 			assert.Equal(t, at(1), r.FormValue("after"))
 		}
 		switch n {
+		case 0:
+			http.Error(w, `{"status": 503, "code": "unavailable"}`, http.StatusServiceUnavailable)
 		case 1:
 			fmt.Fprint(w, event(1), "\n", event(2), ": it lacks its blank line\n")
 		case 2:

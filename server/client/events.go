@@ -20,7 +20,8 @@ import (
 )
 
 // Events is a stream, which resumes by itself when its connection is lost, with
-// no gap and no repeat. One that fails yields one error, last.
+// no gap and no repeat. One that fails yields one error, last. In a cluster, the
+// tenant's fails with agent.ErrCursorExpired when a session changes nodes.
 type Events = iter.Seq2[agent.Event, error]
 
 // Stream says where a stream starts and ends. The zero value follows every
@@ -67,8 +68,12 @@ func (c *Client) follow(ctx context.Context, path string, s Stream) Events {
 			if err == nil {
 				return
 			}
+			moving := errors.Is(err, agent.ErrUnavailable)
+			if moving && f.heard.IsZero() { // only a cluster says so, so the address is right
+				f.heard = time.Now()
+			}
 			lost := time.Since(f.heard)
-			if passing := errors.Is(err, ErrUnreachable) || errors.Is(err, agent.ErrClosed) || errors.Is(err, agent.ErrUnavailable); !passing || lost > c.config.Reconnect {
+			if passing := moving || errors.Is(err, ErrUnreachable) || errors.Is(err, agent.ErrClosed); !passing || lost > c.config.Reconnect {
 				yield(agent.Event{}, err)
 				return
 			}

@@ -24,7 +24,7 @@ func TestInABrowser(t *testing.T) {
 	browser := startBrowser(t)
 	for name, test := range map[string]func(*testing.T, tab){
 		"sign in": signIn, "start, approve and crash": startApproveAndCrash, "inbox": inbox, "review": review,
-		"reconnect": reconnect, "hostile output": hostileOutput, "fleet and auto-mode": fleetAndAutomode,
+		"reconnect": reconnect, "hostile output": hostileOutput, "fleet and auto-mode": fleetAndAutomode, "cluster": cluster,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

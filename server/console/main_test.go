@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/agenttest"
+	"github.com/drover-runtime/drover/internal/mesh"
 	. "github.com/drover-runtime/drover/internal/testkit"
 	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/server"
@@ -26,6 +27,7 @@ type site struct {
 	url     string
 	console *console.Console
 	keyring *tokens.Keyring
+	mesh    mesh.Mesh
 	api     atomic.Pointer[server.Server]
 }
 
@@ -49,7 +51,7 @@ func newSite(t *testing.T) *site {
 }
 
 func (s *site) serve() {
-	s.api.Store(Must(server.New(server.Config{Runtime: s.Runtime, Tokens: s.keyring, Simulated: true})))
+	s.api.Store(Must(server.New(server.Config{Runtime: s.Runtime, Tokens: s.keyring, Simulated: true, Mesh: s.mesh})))
 }
 
 func (s *site) link(role api.Role) string { return s.console.Link(s.url, runtime.DefaultTenant, role) }

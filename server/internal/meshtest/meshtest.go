@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -53,13 +55,16 @@ var errLease = agent.Errorf(agent.ErrUnavailable, "the lease has lapsed")
 // Join adds a node.
 func (c *Cluster) Join(t *testing.T, name string, rt *runtime.Runtime) *Node {
 	n := &Node{cluster: c, runtime: rt, serving: map[*context.CancelCauseFunc]bool{}}
-	n.web = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	n.web = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		peers := n.Peers.Load()
 		if peers == nil {
 			panic(http.ErrAbortHandler)
 		}
 		(*peers).ServeHTTP(w, r)
 	}))
+	n.web.EnableHTTP2 = name != "c" // so that both protocols are tested
+	n.web.Config.ErrorLog = log.New(io.Discard, "", 0)
+	n.web.StartTLS()
 	t.Cleanup(n.Unplug)
 	n.member = mesh.Member{Node: api.Node{ID: "node_" + name, Name: name}, URL: n.web.URL}
 	n.lasts, n.endEra = context.WithCancel(context.Background())
@@ -208,7 +213,7 @@ func (n *Node) Era(string) (int64, context.Context) {
 	return n.era, n.lasts
 }
 
-// Transport implements mesh.Mesh, without TLS.
+// Transport implements mesh.Mesh, and authenticates only the server.
 func (n *Node) Transport() http.RoundTripper { return n.web.Client().Transport }
 
 // Err implements mesh.Mesh.

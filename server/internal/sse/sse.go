@@ -19,6 +19,8 @@ func Frames(body io.Reader) iter.Seq2[Frame, error] {
 	return func(yield func(Frame, error) bool) {
 		lines := bufio.NewScanner(body)
 		lines.Buffer(make([]byte, 16<<10), maxLine)
+		// A line that lacks its end is no line.
+		lines.Split(func(data []byte, _ bool) (int, []byte, error) { return bufio.ScanLines(data, false) })
 		var f Frame
 		for lines.Scan() {
 			field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))

@@ -6,7 +6,8 @@ const silenceLimit = 45_000; // three of the server's heartbeats
 /**
  * Hands over each event once, in batches, until the returned function is called.
  * onStatus gets 'live', 'lost' or a Problem that will not pass. After onReset,
- * the stream begins again at `after`, because its place has expired.
+ * the stream begins again at `after`, because its place has expired, as the
+ * tenant's does whenever a session changes nodes.
  */
 export function follow(path, { after = '', kinds, onEvents, onStatus, onReset }) {
   let cursor = after, connection, timer, failures = 0;
@@ -52,8 +53,9 @@ export function follow(path, { after = '', kinds, onEvents, onStatus, onReset })
       onReset?.();
     } else if (error instanceof Problem && !error.passing && error.status !== 401) { // the next request signs out
       return onStatus(error);
+    } else {
+      onStatus('lost');
     }
-    onStatus('lost');
     timer = setTimeout(connect, Math.min(250 * 2 ** failures++, 4000) * (0.5 + Math.random() / 2));
   }
 

@@ -26,6 +26,7 @@ const columns = [
   ['Restarts', (s) => whole(s.restarts), 'number wide'],
   ['Updated', (s) => ago(s.updated_at), 'number wide muted'],
 ];
+const clusterColumns = columns.toSpliced(2, 0, ['Node', (s) => visible(s.node), 'wide']);
 
 function Needs() {
   const { tenant: { sessions: counts }, inbox, asked } = useLive();
@@ -69,7 +70,7 @@ function Sessions() {
       </div>
       <input type="search" aria-label="Search sessions" placeholder="Search by name or ID" maxlength="64" value=${typed} onInput=${(event) => setTyped(event.target.value)} />
     </header>
-    <${PagedTable} label="Sessions" columns=${columns} pages=${pages}>
+    <${PagedTable} label="Sessions" columns=${pages.data?.items.some((s) => s.node) ? clusterColumns : columns} pages=${pages}>
       ${state || search ? html`<${Empty} title="No session matches">Try another search or state.<//>`
         : html`<${Empty} title="No sessions yet">Those that you start here, by the API or with <code>orchestrator start</code> appear at once.<//>`}
     <//>

@@ -71,7 +71,7 @@ function Details({ session }) {
   const code = (text) => text && html`<code>${visible(text)}</code>`;
   return html`<${Facts} of=${[
     ['Tokens', tokens(session.tokens)], ['Tool calls', whole(session.tool_calls)], ['Restarts', whole(session.restarts)], ['Queued prompts', whole(session.queued)],
-    ['Profile', session.spec.profile || 'default'], ['Model', session.spec.model], ['Policy', session.spec.policy?.mode || 'interactive'],
+    ['Node', session.node && visible(session.node)], ['Profile', session.spec.profile || 'default'], ['Model', session.spec.model], ['Policy', session.spec.policy?.mode || 'interactive'],
     ['ID', code(session.id)], ['Workspace', code(session.workspace)], ['Branch', code(session.branch)], ['Saved conversation', code(session.saved_session)],
     ['Audit', html`<a href="#/audit/${session.id}">This session’s records</a>`],
   ]} />`;

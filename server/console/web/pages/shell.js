@@ -2,7 +2,7 @@
 import { html, useEffect, useState } from '../core/ui.js';
 import { get, signOut } from '../core/api.js';
 import { Live, useChanges, useResource } from '../core/data.js';
-import { Empty, Loaded } from '../parts/basics.js';
+import { Empty, Loaded, visible } from '../parts/basics.js';
 import * as fleet from './fleet.js';
 
 const tabs = { '': 'Fleet', approvals: 'Approvals', audit: 'Audit', usage: 'Usage' };
@@ -25,12 +25,20 @@ function ThemeButton() {
     onClick=${() => { localStorage.setItem('drover theme', other); setTheme(other); }}><span class="half-moon" /></button>`;
 }
 
+function MissingNodes({ names }) {
+  const one = names.length === 1;
+  return html`<p class="banner warn" role="alert">
+    <strong>${one ? 'Node' : 'Nodes'} ${visible(names.join(', '))} ${one ? 'is' : 'are'} missing.</strong> Lists and counts lack ${one ? 'its' : 'their'} sessions and approvals for now.
+  </p>`;
+}
+
 export function Shell({ me, page, id }) {
   const changes = useChanges(), { status, resolved } = changes;
   const tenant = useResource(() => get('v1/tenant'), [], changes.tick);
   const inbox = useResource(() => get('v1/approvals'), [], changes.asked);
   const module = useResource(() => modules.get(page)?.() ?? missing, [page]);
   const pending = inbox.data?.items.filter((approval) => !resolved.has(approval.id));
+  const lostNodes = [...new Set([tenant, inbox].flatMap(({ data }) => data?.missing_nodes ?? []))];
   const count = pending?.length ? `${pending.length}${inbox.data.next ? '+' : ''}` : '';
   useEffect(() => { // so that every page still opens during an outage
     const timer = setTimeout(() => modules.forEach((load) => load()), 2000);
@@ -52,6 +60,7 @@ export function Shell({ me, page, id }) {
       </div>
     </header>
     ${tenant.data?.simulated && html`<p class="banner calm"><strong>Simulated.</strong> No real CLI or model is at work.</p>`}
+    ${lostNodes.length > 0 && html`<${MissingNodes} names=${lostNodes} />`}
     ${status === 'lost' && html`<p class="banner warn" role="alert"><strong>Disconnected.</strong> This may be out of date. Reconnecting…</p>`}
     ${status instanceof Error && html`<p class="banner bad" role="alert"><strong>Disconnected:</strong> ${status.message}</p>`}
     <main class="page-${page || 'fleet'}" key=${page}>

@@ -90,7 +90,7 @@ export function Timeline({ id }) {
   return html`<div class="timeline card">
     <div class="scroller" ref=${scroller} onScroll=${scrolled} tabindex="0" role="region" aria-label="Timeline">
       <div ref=${content}>
-        ${resets > 0 && html`<p class="loading">Older events were dropped, so this is the history that is still kept.</p>`}
+        ${resets > 0 && html`<p class="loading">Some events were dropped, or lost with a node, so this is the history that is still kept.</p>`}
         ${drawn}
         ${!blocks.length && (status === 'live' ? html`<${Empty} title="Nothing yet">What the agent does will appear here.<//>` : html`<p class="loading" role="status">Loading…</p>`)}
         <${Failure} error=${status instanceof Error && status} />
