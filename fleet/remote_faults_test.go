@@ -211,3 +211,23 @@ func TestLostServerEndsTheRunAndTheNextRemovesOnlyItsSessions(t *testing.T) {
 	require.Len(t, s.sessions(), 1)
 	assert.Equal(t, namesake, s.sessions()[0].ID)
 }
+
+func TestTrialNamesItsNodeAndIsNotChargedForAMove(t *testing.T) {
+	s := simulatedSite(t)
+	s.suffer(func(w http.ResponseWriter, r *http.Request, route string, nth int, server http.Handler) {
+		switch {
+		case route == "GET events" && nth == 1:
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = fmt.Fprint(w, `data: {"seq":1,"time":"2020-01-01T00:00:00Z","kind":"process.ready","data":{}}`+"\n\n",
+				`data: {"seq":2,"time":"2020-01-01T01:00:00Z","kind":"session.moved","data":{}}`+"\n\n", expired)
+		case strings.HasPrefix(route, "GET ses_"):
+			answer := httptest.NewRecorder()
+			server.ServeHTTP(answer, r)
+			_, _ = fmt.Fprint(w, strings.Replace(answer.Body.String(), "{", `{"node":"north",`, 1))
+		default:
+			server.ServeHTTP(w, r)
+		}
+	})
+	result := simulate(t, load(t, "tasks: [{id: a, prompt: Go, timeout: 1s, simulate: [think 1100ms]}]"), s.options())["a"]
+	assert.Equal(t, []any{fleet.OutcomeCompleted, "north"}, []any{result.Outcome, result.Node})
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -124,4 +125,19 @@ func TestExecRunsAloneAndEndsWithItsRequestOrToken(t *testing.T) {
 			return len(b.site.Processes()) == 0 && (revoke || b.upload(packed()) == nil)
 		})
 	}
+}
+
+func TestQuietCommandShowsLifeThroughAnotherNode(t *testing.T) {
+	NeedConfinement(t)
+	f := threeNodes(t, server.Config{Heartbeat: 10 * time.Millisecond}, withTenants(map[string]runtime.TenantConfig{"ada": {RemoteExec: true}}))
+	ada := f.b.as("ada", admin)
+	id := f.on(f.a, ada, Unrestricted)
+	Must(ada.Session(id).Hibernate(f.b.Ctx))
+	files := packed("wait", "until test -e go; do sleep 0.01; done; echo done")
+	require.NoError(t, ada.Session(id).Workspace().Upload(f.b.Ctx, strings.NewReader(files), int64(len(files))))
+	response := ada.open("POST /v1/sessions/"+id+"/workspace/exec", `{"line": "sh wait", "timeout": "1m"}`)
+	defer response.Body.Close()
+	assert.Equal(t, ":\n\n:\n\n", string(Must(io.ReadAll(io.LimitReader(response.Body, 6)))))
+	Write(Must(ada.Session(id).Info(f.b.Ctx)).Workspace, "go", "")
+	assert.Contains(t, string(Must(io.ReadAll(response.Body))), `"output":"done\n"`)
 }
