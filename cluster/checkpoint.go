@@ -50,13 +50,14 @@ func (n *node) checkpoint(t *term, r *replica, release bool) error {
 	for _, grant := range out.Grants {
 		c.also = append(c.also, clientv3.OpPut(n.etcd.key(itemKeys(custody.Grant, c.session.tenant), grant.ID), string(codec.MustMarshal(grant))))
 	}
-	if release {
+	if release || r.arrived {
 		c.also = append(c.also, n.newEra(c.session.tenant))
 	}
 	if err := n.publish(t, r, c, info.Spec.Key); err != nil {
 		return err
 	}
 	r.files.Commit()
+	r.arrived = false
 	if shares && n.shared.await(t.ctx, r.record.revision) == nil {
 		_ = n.applyItems(r.tenant) // it is tried again at each request
 	}

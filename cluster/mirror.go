@@ -133,6 +133,9 @@ func (n *node) noteChanges(touched map[string]bool) {
 		n.members.Store(n.callRoll())
 		n.rollChanged.notify()
 	}
+	if touched == nil || touched[tokenKeys] {
+		n.background(n.server.Recheck) // so that a revoked token's streams end at once
+	}
 	if touched == nil || touched[eraKeys] {
 		n.endEras()
 	}

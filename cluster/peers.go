@@ -43,7 +43,7 @@ func newPeers(n *node) (*peers, error) {
 	}
 	p.transport = &http.Transport{
 		DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext, TLSClientConfig: p.tls.Clone(), TLSHandshakeTimeout: 2 * time.Second,
-		MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true,
+		ExpectContinueTimeout: 30 * time.Second, MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true,
 	}
 	p.server = &http.Server{ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	return p, nil

@@ -28,6 +28,9 @@ type replica struct {
 	files  *portable.Tracker
 	// blank means that files says nothing of the record's layers.
 	blank bool
+	// arrived means that its journal was stored after the era of its move began, so
+	// another must begin.
+	arrived bool
 
 	// The node's mu guards the rest.
 	users    int

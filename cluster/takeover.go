@@ -54,7 +54,8 @@ func (n *node) takeOver(ctx context.Context, t *term, key sessionKey) error {
 			return err
 		}
 		r.forgetFiles()
-		r.record, r.known, r.blank, r.files, parcel.Files = now, true, false, parcel.Files, nil
+		r.record, r.known, r.blank, r.arrived = now, true, false, true
+		r.files, parcel.Files = parcel.Files, nil
 		key.tenant.Resume(key.id)
 		n.Changed(key.tenant, key.id)
 		n.log.Info("a session has moved here", "tenant", key.tenant.Store.Name, "session", key.id, "from", arrive.From, "cause", arrive.Cause)

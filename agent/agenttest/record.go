@@ -1,6 +1,9 @@
 package agenttest
 
 import (
+	"bytes"
+	"encoding/json"
+	"os"
 	"slices"
 
 	"github.com/drover-runtime/drover/agent"
@@ -17,6 +20,7 @@ type Deed = simulator.Deed
 const (
 	Started  = simulator.Started  // with PID and Workspace
 	Sent     = simulator.Sent     // a notification, whose event has "process" and "serial" in its Data
+	Attached = simulator.Attached // with Saved and Contested
 	Prompted = simulator.Prompted // with Text, Saved and Repeated
 	Ran      = simulator.Ran      // with ToolID, and the command as Text
 )
@@ -28,4 +32,16 @@ const (
 func Recording(cli agent.CLI, path string) agent.CLI {
 	cli.Args = append(slices.Clone(cli.Args), "--record="+path)
 	return cli
+}
+
+// ReadRecord returns the entries of a record.
+func ReadRecord(path string) (entries []Entry, err error) {
+	text, err := os.ReadFile(path)
+	for line := range bytes.Lines(text) {
+		var entry Entry
+		if json.Unmarshal(line, &entry) == nil {
+			entries = append(entries, entry)
+		}
+	}
+	return entries, err
 }

@@ -147,7 +147,9 @@ func (s *simulator) start() *rpcError {
 		return internalError("Timed out waiting for the session index lock")
 	}
 	s.quirks["lose-prompt"] = s.quirks["lose-prompt"] && len(s.savedIDs()) == 0
-	s.saved, err = s.newSaved()
+	if s.saved, err = s.newSaved(); err == nil {
+		s.record.attach(s.saved.ID)
+	}
 	if err := errors.Join(err, os.MkdirAll(filepath.Join(s.workspace, ".autohand"), 0o755)); err != nil {
 		return internalError("%v", err)
 	}

@@ -109,6 +109,7 @@ func (s *simulator) attach(p params) any {
 	if err != nil {
 		return internalError("%v", err)
 	}
+	s.record.attach(session.ID)
 	s.mu.Lock()
 	old := s.saved
 	s.saved, s.wireID = session, session.ID

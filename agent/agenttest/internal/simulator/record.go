@@ -4,7 +4,9 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"sync"
+	"syscall"
 )
 
 // Deed is a kind of thing that a simulator puts on its record.
@@ -14,6 +16,7 @@ type Deed string
 const (
 	Started  Deed = "started"
 	Sent     Deed = "sent"     // a notification, which carries Process and Serial too
+	Attached Deed = "attached" // it begins to write the conversation Saved
 	Prompted Deed = "prompted" // it saves Text as a prompt in the conversation Saved
 	Ran      Deed = "ran"      // the tool call ToolID, whose command is Text
 )
@@ -32,6 +35,8 @@ type Entry struct {
 	Text   string `json:"text,omitzero"`
 	// Repeated means that the conversation held this prompt already.
 	Repeated bool `json:"repeated,omitzero"`
+	// Contested means that another live simulator was attached to it.
+	Contested bool `json:"contested,omitzero"`
 }
 
 // record is a file that many simulators append to. A nil one records nothing.
@@ -41,6 +46,8 @@ type record struct {
 
 	sending sync.Mutex
 	serial  int
+	// held is locked while the simulator is attached to its conversation.
+	held *os.File
 }
 
 func openRecord(path string) (*record, error) {
@@ -67,4 +74,20 @@ func (r *record) number(params object) (sent func()) {
 	params["process"], params["serial"] = r.process, r.serial
 	r.add(Entry{Deed: Sent, Serial: r.serial})
 	return r.sending.Unlock
+}
+
+// attach asks the kernel who else has the conversation, in whichever folder. A lock
+// ends with its process, so this needs no clock and no word from the host.
+func (r *record) attach(saved string) {
+	if r == nil {
+		return
+	}
+	r.held.Close()
+	dir := r.file.Name() + ".attached"
+	_ = os.Mkdir(dir, 0o700)
+	var err error
+	if r.held, err = os.OpenFile(filepath.Join(dir, saved), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		panic(err)
+	}
+	r.add(Entry{Deed: Attached, Saved: saved, Contested: syscall.Flock(int(r.held.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil})
 }
