@@ -127,6 +127,7 @@ func TestDiffSurvivesAMove(t *testing.T) {
 		t.Run(string(isolation), func(t *testing.T) {
 			t.Parallel()
 			repo := repository(t)
+			commit(repo, "Odd", oddName+"/file", "odd\n")
 			c, made := session(t, agent.Spec{Workspace: repo, Isolation: isolation})
 			c.store()
 			Write(made.Root(), "set-up", "not the agent's\n")

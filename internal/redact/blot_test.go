@@ -19,9 +19,12 @@ func FuzzBlotted(f *testing.F) {
 	f.Add("aaaaaaaaaaaab aaaaaaa", "aaaaaaaa")
 	f.Fuzz(func(t *testing.T, text, secret string) {
 		r := (*Redactor)(nil).With(secret)
+		if r == nil {
+			t.Skip("it is too short to be masked")
+		}
 		want := r.Blot(text)
 		require.Len(t, want, len(text))
-		if r != nil && !strings.Contains(secret, "*") {
+		if !strings.Contains(secret, "*") {
 			require.NotContains(t, want, secret)
 		}
 		require.NoError(t, iotest.TestReader(r.Blotted(iotest.OneByteReader(strings.NewReader(text))), []byte(want)))

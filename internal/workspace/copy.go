@@ -23,7 +23,7 @@ func copyTree(ctx context.Context, from, to string) error {
 		return err
 	}
 	defer target.Close()
-	return fs.WalkDir(source.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+	return fs.WalkDir(folders{source}, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || ctx.Err() != nil:
 			return errors.Join(err, ctx.Err())
