@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -67,27 +66,26 @@ func (t *Tenant) Errand(id string) (dir string, done func(), err error) {
 		e.sessions = map[string]bool{}
 	}
 	folder := NewFolder()
-	marker := t.unclaimed(folder)
-	if err := cmp.Or(os.MkdirAll(filepath.Dir(marker), 0o700), os.WriteFile(marker, nil, 0o600), os.MkdirAll(t.Folder(folder), 0o700)); err != nil {
-		return "", nil, errors.Join(err, os.Remove(marker))
+	if err := t.makeArriving(folder); err != nil {
+		return "", nil, errors.Join(err, t.dropArriving(folder))
 	}
 	e.sessions[id] = true
 	return t.Folder(folder), func() {
-		t.removeUnclaimed(folder)
+		_ = t.dropArriving(folder) // what is left is tried again at the next start
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		delete(e.sessions, id)
 	}, nil
 }
 
-// Audit returns once a record about a session is on disk.
-func (t *Tenant) Audit(record agent.AuditRecord) error {
+// Audit returns once a record about a session is on disk, and in a cluster, in a checkpoint.
+func (t *Tenant) Audit(ctx context.Context, record agent.AuditRecord) error {
 	record.Time, record.Tenant = time.Now().UTC(), t.Store.Name
 	done := make(chan error, 1)
 	t.Store.Submit(store.Change{Session: record.Session, Audit: []agent.AuditRecord{record}, Secrets: t.Secrets()}, true, func(err error) { done <- err })
 	select {
 	case err := <-done:
-		return err
+		return t.acknowledge(ctx, record.Session, err, Custodian.Secure)
 	case <-t.Done():
 		return agent.ErrClosed
 	}

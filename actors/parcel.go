@@ -3,10 +3,11 @@ package actors
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover-runtime/drover/agent"
@@ -18,9 +19,6 @@ import (
 	"github.com/drover-runtime/drover/store"
 )
 
-// recordsChunk is the size of an archive's entries of records.
-const recordsChunk = 1 << 20
-
 // Files returns where a session's files are.
 func (t *Tenant) Files(id string) (portable.Source, error) {
 	record, err := t.Store.Load(id)
@@ -31,7 +29,7 @@ func (t *Tenant) Files(id string) (portable.Source, error) {
 	if err != nil {
 		return portable.Source{}, err
 	}
-	source := portable.Source{Folder: t.Folder(state.Dir)}
+	source := portable.Source{Folder: t.Folder(state.Dir), Confine: t.WithinRoot}
 	if !state.Info.Spec.OwnsWorkspace() {
 		source.InPlace = state.Info.Workspace
 	}
@@ -41,13 +39,8 @@ func (t *Tenant) Files(id string) (portable.Source, error) {
 // Pack writes a layer of a session, which is whole if since is nil. The records
 // go first: conversations only grow, so each holds at least what its record says.
 func (t *Tenant) Pack(ctx context.Context, id string, to io.Writer, since *store.Mark, files *portable.Tracker, options portable.Options) (out store.Exported, notes []string, err error) {
-	w, entries := archive.NewWriter(ctx, to), 0
-	var chunk []byte
-	flush := func() error {
-		entries++
-		defer func() { chunk = chunk[:0] }()
-		return w.Bytes(fmt.Sprintf("%s%06d.jsonl", portable.RecordsDir, entries), chunk)
-	}
+	w, records := archive.NewWriter(ctx, to), recordSpool{dir: t.system.config.Dir}
+	defer records.close()
 	out, err = t.Store.Export(id, store.Export{
 		Since: since,
 		Edit: func(record *store.Record) error {
@@ -65,14 +58,11 @@ func (t *Tenant) Pack(ctx context.Context, id string, to io.Writer, since *store
 			if options.Secrets.Found(lines) {
 				lines = append(options.Secrets.JSON(lines), '\n')
 			}
-			if chunk = append(chunk, lines...); len(chunk) < recordsChunk {
-				return nil
-			}
-			return flush()
+			return records.add(lines)
 		},
 	})
-	if err == nil && len(chunk) > 0 {
-		err = flush()
+	if err == nil {
+		err = records.writeTo(w)
 	}
 	if options.Whole = since == nil; err == nil {
 		notes, err = files.Pack(ctx, w, options)
@@ -101,6 +91,10 @@ func (s *System) arriving(tenant, folder string) string {
 	return filepath.Join(s.tenantDir(tenant), "arriving", folder)
 }
 
+func (t *Tenant) makeArriving(folder string) error {
+	return errors.Join(t.Err(), os.MkdirAll(t.system.arriving(t.Store.Name, folder), 0o700), os.MkdirAll(t.Folder(folder), 0o700))
+}
+
 // dropArriving removes what was being unpacked.
 func (t *Tenant) dropArriving(folder string) error {
 	if err := workspace.RemoveAll(t.Folder(folder)); err != nil {
@@ -125,7 +119,7 @@ func (t *Tenant) Unpack(ctx context.Context, layers io.Reader, maxBytes, maxReco
 func (p *Parcel) unpack(ctx context.Context, layers io.Reader, maxBytes int64) (err error) {
 	t := p.tenant
 	dir := t.Folder(p.folder)
-	if err := errors.Join(t.Err(), os.MkdirAll(t.system.arriving(t.Store.Name, p.folder), 0o700), os.MkdirAll(dir, 0o700)); err != nil {
+	if err := t.makeArriving(p.folder); err != nil {
 		return err
 	}
 	if p.Files, err = portable.Unpack(ctx, layers, dir, maxBytes, p.arrival.Read); err != nil {
@@ -136,6 +130,13 @@ func (p *Parcel) unpack(ctx context.Context, layers io.Reader, maxBytes int64) (
 	}
 	if p.State, err = session.Restore(p.arrival.Record); err != nil {
 		return agent.Errorf(agent.ErrInvalid, "the session's records are not sound: %v", err)
+	}
+	// These become keys in the store.
+	strayRun := p.State.Run != nil && !p.arrival.Brings(p.State.Run.ID)
+	if strayRun || slices.ContainsFunc(p.State.Asks, func(ask *session.Ask) bool {
+		return ask == nil || ask.Session != p.State.Info.ID || !p.arrival.Brings(ask.ID) || !strings.HasPrefix(ask.ID, "apr_")
+	}) {
+		return agent.Errorf(agent.ErrInvalid, "the session's state names an approval or a run that did not come with it")
 	}
 	p.workspace, err = portable.Settle(ctx, dir)
 	return err

@@ -40,6 +40,10 @@ var benchmarks = []benchmark{
 	{"inbox", inboxPage},
 	{"http", httpBenchmarks},
 	{"trials", harnessTrials},
+	{"cluster-forwarding", forwarding},
+	{"cluster-failover", failover},
+	{"cluster-checkpoint", checkpointCost},
+	{"cluster-etcd", etcdLoad},
 }
 
 func main() {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/mesh"
 	"github.com/drover-runtime/drover/server/api"
@@ -101,23 +102,24 @@ func (n *node) handOver(ctx context.Context, t *term, key sessionKey) error {
 	n.shut(ctx, key)
 	failure := key.tenant.Seal(t.ctx, key.id)
 	return n.locked(t.ctx, key, func(r *replica) error {
-		if failure == nil {
-			failure = n.checkpoint(t, r, true)
+		kept, err := true, error(nil)
+		for try := 0; kept && err == nil && (failure == nil || try == 1 && errors.Is(failure, errDeclined)); try++ {
+			r.blank = r.blank || try > 0 // the layers in the bucket may be damaged
+			if failure = n.checkpoint(t, r, true); failure == nil {
+				failure = cmp.Or(n.offer(ctx, key.name()), errNoHeir) // if it is still here
+			}
+			kept, err = n.reclaim(t, r)
 		}
-		if failure == nil {
-			failure = n.offer(ctx, key.name())
-		}
-		kept, err := n.reclaim(t, r)
 		if err != nil {
 			t.end(err)
-			return cmp.Or(failure, err)
+			return err
 		}
 		if !kept {
 			return n.dropLocked(t, r)
 		}
 		key.tenant.Resume(key.id)
 		n.reopen(key)
-		return cmp.Or(failure, errNoHeir)
+		return failure
 	})
 }
 
@@ -145,8 +147,8 @@ func (n *node) offer(ctx context.Context, name sessionName) (err error) {
 	for deadline := time.Now().Add(2 * n.config.Lease); ; {
 		if heir := n.members.Load().heir(name); heir == nil {
 			err = errNoHeir
-		} else if err = n.ask(ctx, heir, name); err == nil {
-			return nil
+		} else if err = n.ask(ctx, heir, name); err == nil || errors.Is(err, errDeclined) {
+			return err
 		}
 		if time.Now().After(deadline) || !pause(ctx, retryDelay) {
 			return err
@@ -166,25 +168,38 @@ func (n *node) ask(ctx context.Context, heir *seat, name sessionName) error {
 		return unavailable("node %s cannot be reached: %v", heir.Name, err)
 	}
 	defer response.Body.Close()
-	if why, _ := io.ReadAll(io.LimitReader(response.Body, 1000)); response.StatusCode != http.StatusOK {
-		return unavailable("node %s did not take it: %s", heir.Name, why)
+	switch why, _ := io.ReadAll(io.LimitReader(response.Body, 1000)); response.StatusCode {
+	case http.StatusOK:
+		return nil
+	case http.StatusUnprocessableEntity:
+		return fmt.Errorf("node %s %w: %s", heir.Name, errDeclined, why)
+	default:
+		return unavailable("node %s is not ready for it: %s", heir.Name, why)
 	}
-	return nil
 }
+
+// errDeclined is a refusal that would only be repeated.
+var errDeclined = errors.New("did not take it")
 
 func (n *node) takeOnRequest(w http.ResponseWriter, r *http.Request) {
 	t, err := n.current()
-	tenant, tenantErr := n.tenant(r.Context(), r.PathValue("tenant"))
 	if n.draining.Load() {
 		err = errors.New("it is draining")
 	}
-	if err = cmp.Or(err, tenantErr); err == nil {
+	status := http.StatusServiceUnavailable
+	if err == nil {
 		ctx, end := within(r.Context(), t.ctx)
 		defer end(nil)
-		err = n.takeOver(ctx, t, sessionKey{tenant, r.PathValue("session")})
+		var tenant *actors.Tenant
+		if tenant, err = n.tenant(ctx, r.PathValue("tenant")); err == nil {
+			err = n.takeOver(ctx, t, sessionKey{tenant, r.PathValue("session")})
+		}
+		if _, unfit := errors.AsType[unrestorable](err); ctx.Err() == nil && (unfit || tenant == nil) {
+			status = http.StatusUnprocessableEntity
+		}
 	}
 	if err != nil && !errors.Is(err, mesh.ErrElsewhere) { // then a third has it
-		w.WriteHeader(http.StatusServiceUnavailable)
+		w.WriteHeader(status)
 		_, _ = io.WriteString(w, err.Error())
 	}
 }

@@ -34,7 +34,10 @@ func (n *node) reconcile(t *term, lost bool) error {
 		if !joined {
 			err = n.bringItems(t, tenant)
 		}
-		if err := cmp.Or(err, n.reconcileTenant(t, tenant, lost && joined)); err != nil {
+		if err == nil {
+			err = cmp.Or(n.applyItems(tenant), n.reconcileTenant(t, tenant, lost && joined))
+		}
+		if err != nil {
 			return err
 		}
 	}

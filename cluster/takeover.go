@@ -15,6 +15,11 @@ import (
 	"github.com/drover-runtime/drover/internal/session"
 )
 
+// unrestorable is a failure to read a checkpoint.
+type unrestorable struct{ error }
+
+func (e unrestorable) Unwrap() error { return e.error }
+
 // takeOver restores a session that was released, or whose node is gone. It reads the
 // checkpoint first and claims it last, so a session is never owned by a node that
 // cannot restore it, and a checkpoint that came meanwhile spoils the claim.
@@ -39,7 +44,7 @@ func (n *node) takeOver(ctx context.Context, t *term, key sessionKey) error {
 			err = errors.New("it is another session's")
 		}
 		if err != nil {
-			return unavailable("the checkpoint of session %s cannot be restored on node %s: %v", key.id, n.config.Name, err)
+			return unrestorable{agent.Errorf(agent.ErrUnavailable, "the checkpoint of session %s cannot be restored on node %s: %v", key.id, n.config.Name, err)}
 		}
 		defer parcel.Close()
 		now, made, err := n.commit(t, c)
@@ -55,7 +60,7 @@ func (n *node) takeOver(ctx context.Context, t *term, key sessionKey) error {
 		}
 		r.forgetFiles()
 		r.record, r.known, r.blank, r.arrived = now, true, false, true
-		r.files, parcel.Files = parcel.Files, nil
+		r.files, parcel.Files = parcel.Files, nil // its workspace borrows from no repository now
 		key.tenant.Resume(key.id)
 		n.Changed(key.tenant, key.id)
 		n.log.Info("a session has moved here", "tenant", key.tenant.Store.Name, "session", key.id, "from", arrive.From, "cause", arrive.Cause)

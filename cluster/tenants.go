@@ -32,6 +32,13 @@ func (n *node) tendTenants(t *term) {
 	}
 }
 
+func (n *node) Loaded(tenant *actors.Tenant) error {
+	if t, _ := n.current(); t != nil && !t.skipped[tenant.Store.Name] {
+		return n.applyItems(tenant)
+	}
+	return nil // a term begins with that
+}
+
 // checkTenant comes before all that the node does for a tenant. One that has sessions
 // here, but could not be loaded when the term began, may have lost them.
 func (n *node) checkTenant(t *term, tenant *actors.Tenant) error {

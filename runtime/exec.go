@@ -118,7 +118,7 @@ func (w Workspace) RemoteExec(ctx context.Context, command RemoteCommand) (resul
 	record := agent.AuditRecord{Kind: agent.AuditToolStart, Session: w.session.id, Tool: "exec", ToolID: actors.NewID("exe_"), By: caller(ctx)}
 	// The values may be a task's answers, and any viewer reads the log.
 	record.Args = codec.MustMarshal(map[string]any{"line": command.Line, "variables": slices.Sorted(maps.Keys(exec.Env))})
-	if err := t.Audit(record); err != nil {
+	if err := t.Audit(ctx, record); err != nil {
 		return result, err
 	}
 	limited, cancel := context.WithTimeout(ctx, command.Timeout)
@@ -128,7 +128,7 @@ func (w Workspace) RemoteExec(ctx context.Context, command RemoteCommand) (resul
 	if err == nil && result.Code == 0 {
 		record.Outcome = "ok"
 	}
-	if auditErr := t.Audit(record); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+	if auditErr := t.Audit(ctx, record); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		return result, err
 	} else if unsaved := w.saved(ctx, auditErr); unsaved != nil {
 		return result, unsaved

@@ -89,6 +89,9 @@ func (rt *Runtime) load(ctx context.Context, name string) (*Tenant, error) {
 		}
 	}
 	inner, err := rt.system.Tenant(name, settings)
+	if cluster := rt.config.Custodian; err == nil && cluster != nil {
+		err = cluster.Loaded(inner)
+	}
 	if err == nil && rt.tenants[name] == nil {
 		rt.tenants[name] = &Tenant{runtime: rt, actors: inner, store: inner.Store}
 	}

@@ -69,6 +69,13 @@ func TestUploadReplacesOnlyAWorkspaceThatHasHadNoTurn(t *testing.T) {
 	assert.Len(t, Must(os.ReadDir(filepath.Dir(filepath.Dir(b.info.Workspace)))), 1, "what was sent is gone")
 }
 
+func TestUploadedFilesAreNeverTakenForDroversOwn(t *testing.T) {
+	b := newBench(t, server.Config{})
+	other := b.site.Folder("precious", "kept")
+	require.NoError(t, b.upload(packed("origin.json", fmt.Sprintf(`{"repository": %q, "admin": %[1]q}`, other))))
+	assert.Equal(t, "kept", Read(other, "precious"))
+}
+
 func TestExecIsOptInConfinedAndOnRecord(t *testing.T) {
 	b := newBench(t, server.Config{Heartbeat: time.Millisecond})
 	ctx, first, second := b.site.Ctx, packed("answer", "42"), packed("in/more", "43")

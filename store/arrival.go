@@ -35,6 +35,7 @@ type Arrival struct {
 	// room is what the records but events, which wait in memory, may still take.
 	room    int64
 	changes []Change
+	ids     map[string]bool
 	turns   map[agent.TurnID]agent.TurnInfo
 	prompts map[agent.TurnID]QueuedPrompt
 	grants  map[string]agent.Grant
@@ -53,13 +54,23 @@ type spooled struct {
 
 // NewArrival makes one, with its file in dir. Close it.
 func NewArrival(dir string, maxRecordBytes int64) (*Arrival, error) {
-	spool, err := os.CreateTemp(dir, scratchPrefix)
+	spool, err := ScratchFile(dir)
 	if err != nil {
-		return nil, noRoom(err)
+		return nil, err
 	}
-	a := &Arrival{room: maxRecordBytes, spool: spool, spooler: gob.NewEncoder(spool)}
+	a := &Arrival{room: maxRecordBytes, spool: spool, spooler: gob.NewEncoder(spool), ids: map[string]bool{}}
 	a.turns, a.prompts, a.grants = map[agent.TurnID]agent.TurnInfo{}, map[agent.TurnID]QueuedPrompt{}, map[string]agent.Grant{}
-	return a, os.Remove(spool.Name())
+	return a, nil
+}
+
+// ScratchFile returns one beside the store that has no name, and so outlives nothing.
+func ScratchFile(dir string) (*os.File, error) {
+	file, err := os.CreateTemp(dir, scratchPrefix)
+	if err != nil {
+		return nil, agent.Errorf(agent.ErrStorage, "cannot make a file beside the store: %v", err)
+	}
+	_ = os.Remove(file.Name()) // or else the next Open does
+	return file, nil
 }
 
 // Close drops what was read.
@@ -144,7 +155,7 @@ func (a *Arrival) flush() error {
 	head := batch{session: a.Record.Info.ID, epoch: epochOf(a.events[0]), offset: arrivedOffset, committed: time.Now()}
 	next := spooled{a.Record.Seq, encodeBatch(head, a.events, nil)}
 	a.events, a.size = a.events[:0], 0
-	return noRoom(a.spooler.Encode(next))
+	return a.spooler.Encode(next)
 }
 
 func (a *Arrival) change(l line) error {
@@ -166,13 +177,15 @@ func (a *Arrival) change(l line) error {
 		}
 	}
 	for _, approval := range l.Approvals {
-		expect(validID().MatchString(approval.ID) && approval.Session == id, "approval", approval.ID)
+		expect(validID().MatchString(approval.ID) && strings.HasPrefix(approval.ID, "apr_") && approval.Session == id, "approval", approval.ID)
+		a.ids[approval.ID] = true
 	}
 	for _, record := range l.Audit {
 		expect(record.Session == id, "the audit record of", record.Session)
 	}
 	for _, run := range l.Runs {
-		expect(validID().MatchString(run.ID), "run", run.ID)
+		expect(validID().MatchString(run.ID) && strings.HasPrefix(run.ID, "run_"), "run", run.ID)
+		a.ids[run.ID] = true
 	}
 	for _, iteration := range l.Iterations {
 		expect(validID().MatchString(iteration.Run), "run", iteration.Run)
@@ -194,6 +207,9 @@ func (a *Arrival) change(l line) error {
 	})
 	return problem
 }
+
+// Brings reports whether an approval or a run is among the records.
+func (a *Arrival) Brings(id string) bool { return a.ids[id] }
 
 // Finish checks that the records are whole.
 func (a *Arrival) Finish() error {

@@ -49,7 +49,7 @@ type Export struct {
 	Since *Mark
 	// Edit may change the record before it is written.
 	Edit func(*Record) error
-	// Write gets whole lines: one at a time, unless Since is set.
+	// Write gets whole lines: one at a time, unless Since is set. It must be quick.
 	Write func(lines []byte) error
 }
 

@@ -149,13 +149,10 @@ type Copy struct {
 // its metadata does, which is written last.
 func (s Shelf) CopyTo(id string, to Copy) error {
 	return s.withSaved(id, func(source *os.Root) error {
-		var meta map[string]json.RawMessage
-		if err := readJSON(source, s.file(id, "metadata.json"), &meta); err != nil || meta == nil {
-			return cmp.Or(err, errors.New("its metadata is empty"))
+		meta, err := movedMetadata(source, s.file(id, "metadata.json"), to.ID, to.Workspace)
+		if err != nil {
+			return err
 		}
-		meta["sessionId"], _ = json.Marshal(to.ID)
-		meta["projectPath"], _ = json.Marshal(to.Workspace)
-		delete(meta, "readFileState") // it vouches for files in the old workspace
 		var conversation io.Reader = bytes.NewReader(nil)
 		if file, err := openFile(source, s.file(id, "conversation.jsonl"), os.O_RDONLY); err == nil {
 			defer file.Close()

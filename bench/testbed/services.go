@@ -3,6 +3,7 @@ package testbed
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -41,6 +42,26 @@ func (e *Etcd) Metrics() (map[string]float64, error) {
 		metrics[name], _ = strconv.ParseFloat(value, 64)
 	}
 	return metrics, lines.Err()
+}
+
+// Size returns the bytes in all of its keys and values.
+func (e *Etcd) Size(ctx context.Context) (size int, err error) {
+	everything := strings.NewReader(`{"key": "AA==", "range_end": "AA=="}`)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+e.Address+"/v3/kv/range", everything)
+	if err != nil {
+		return 0, err
+	}
+	response, err := probe.Do(request)
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	var found struct{ Kvs []struct{ Key, Value []byte } }
+	err = json.NewDecoder(response.Body).Decode(&found)
+	for _, kv := range found.Kvs {
+		size += len(kv.Key) + len(kv.Value)
+	}
+	return size, err
 }
 
 // S3 is SeaweedFS with one bucket, which asks for credentials.

@@ -22,7 +22,7 @@ import (
 // serviceCommands are serve, its upkeep and its clients.
 func serviceCommands() []*cobra.Command {
 	return []*cobra.Command{
-		serveCommand(), shutdownCommand(), tokenCommand(), psCommand(), startCommand(), promptCommand(), eventsCommand(),
+		serveCommand(), shutdownCommand(), drainCommand(), tokenCommand(), psCommand(), startCommand(), promptCommand(), eventsCommand(),
 		approvalsCommand(), decideCommand(agent.Allow), decideCommand(agent.Deny), stopCommand(), auditCommand(),
 		exportCommand(), importCommand(),
 	}

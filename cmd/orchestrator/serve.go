@@ -178,7 +178,9 @@ func (flags serveFlags) serve(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer flushSpans()
-	err = s.open(ctx, server.Config{Simulated: flags.Simulate, Tracing: tracing, Logger: s.log, Authenticate: s.authenticate})
+	err = s.open(ctx, server.Config{
+		Simulated: flags.Simulate, Tracing: tracing, Logger: s.log, Authenticate: s.authenticate, MaxImportBytes: s.file.Load().MaxImportBytes,
+	})
 	if s.closer != nil {
 		defer func() { err = cmp.Or(err, s.closer.Detach()) }()
 	}

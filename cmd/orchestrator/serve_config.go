@@ -30,12 +30,13 @@ type serveFile struct {
 	Listen string   `json:"listen"`
 	TLS    tlsFiles `json:"tls"`
 
-	Confinement runtime.Confinement `json:"confinement"`
-	MaxLive     int                 `json:"max_live"`
-	WarmPool    int                 `json:"warm_pool"`
-	IdleTimeout time.Duration       `json:"idle_timeout"`
-	KeepFor     time.Duration       `json:"keep_for"`
-	Retention   runtime.Retention   `json:"retention"`
+	Confinement    runtime.Confinement `json:"confinement"`
+	MaxLive        int                 `json:"max_live"`
+	WarmPool       int                 `json:"warm_pool"`
+	IdleTimeout    time.Duration       `json:"idle_timeout"`
+	KeepFor        time.Duration       `json:"keep_for"`
+	Retention      runtime.Retention   `json:"retention"`
+	MaxImportBytes int64               `json:"max_import_bytes"`
 
 	Cluster clusterEntry `json:"cluster"`
 

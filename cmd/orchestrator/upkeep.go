@@ -110,15 +110,11 @@ path. It starts no agent: the next server takes up the turns that were under way
 	}
 	limit := cmd.Flags().Int64("max-bytes", defaultRestoreBytes, "refuse an archive that unpacks to more than `N` bytes")
 	return onDataDir(cmd, func(ctx context.Context, dir string, args []string) error {
-		from := cmd.InOrStdin()
-		if args[0] != "-" {
-			file, err := os.Open(args[0])
-			if err != nil {
-				return fmt.Errorf("%w: %w", agent.ErrInvalid, err)
-			}
-			defer file.Close()
-			from = file
+		from, err := openArchive(cmd, args[0])
+		if err != nil {
+			return err
 		}
+		defer from.Close()
 		summary, err := runtime.Restore(ctx, from, dir, *limit)
 		if err == nil {
 			printSummary(cmd, summary, "Restored into %s.", dir)

@@ -28,6 +28,8 @@ type Custodian interface {
 	actors.Custodian
 	// Bind is called once the data directory is locked, before any tenant is loaded.
 	Bind(*actors.System)
+	// Loaded gives a tenant what it has on every node.
+	Loaded(t *actors.Tenant) error
 	// Share sets an item on every node, or with no value, removes it. It is in force
 	// here on return.
 	Share(ctx context.Context, t *actors.Tenant, kind Kind, id string, value []byte) error
