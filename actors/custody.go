@@ -23,7 +23,7 @@ type Custodian interface {
 	Secure(ctx context.Context, t *Tenant, id string) error
 	// Changed is Secure that does not wait.
 	Changed(t *Tenant, id string)
-	// Delete takes a session out of the cluster, and then calls local.
+	// Delete takes a session out of the cluster, with local for this node's copy.
 	Delete(ctx context.Context, t *Tenant, id string, local func() error) error
 	// AwaitProcess waits until the node holds its lease, and the tenant has room.
 	AwaitProcess(ctx context.Context, t *Tenant, need Need) (release func(), err error)

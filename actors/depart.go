@@ -55,15 +55,18 @@ func (t *Tenant) Resume(id string) {
 
 // Forget removes this node's copy of a session that is another's, or nobody's.
 func (t *Tenant) Forget(ctx context.Context, id string) error {
-	defer t.system.actors.Root.Send(t.pid, unseal{id})
 	if err := t.Seal(ctx, id); err != nil {
 		return err
 	}
 	if files, err := t.Files(id); err == nil { // a damaged one can be forgotten too
 		t.DropSpare(filepath.Base(files.Folder))
 		if err := (workspace.Made{Folder: files.Folder}).Remove(ctx); err != nil {
-			return err
+			t.system.config.Log.Warn("the folder of a session that has left was not removed", "folder", files.Folder, "error", err)
 		}
 	}
-	return t.Store.ForgetSession(id)
+	if err := t.Store.ForgetSession(id); err != nil {
+		return err // and it stays sealed
+	}
+	t.system.actors.Root.Send(t.pid, unseal{id})
+	return nil
 }

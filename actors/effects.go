@@ -63,6 +63,9 @@ func (a *sessionActor) bind(effect session.Effect) func() {
 	case session.ApplyChanges:
 		return a.reviewJob(func(files []review.File, workspace string) session.Input {
 			applied := session.ChangesApplied{Conflicts: map[string]string{}}
+			if c := a.tenant.system.config.Custodian; c != nil && c.Secure(a.tenant.ctx, a.tenant, a.id) != nil {
+				return nil // the review is resumed when the session is next loaded
+			}
 			err := a.tenant.Confined([]string{workspace}, func() error {
 				applied.Conflicts = review.Apply(files, e.Selected, workspace)
 				return nil

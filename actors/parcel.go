@@ -142,6 +142,15 @@ func (p *Parcel) unpack(ctx context.Context, layers io.Reader, maxBytes int64) (
 	return err
 }
 
+// Check reports whether it is the given session, with all its events up to seq,
+// and could be admitted.
+func (p *Parcel) Check(id string, seq uint64) error {
+	if p.State.Info.ID != id || p.State.Seq != seq {
+		return agent.Errorf(agent.ErrDamaged, "it holds session %s up to event %d, not %d", p.State.Info.ID, p.State.Seq, seq)
+	}
+	return p.tenant.Store.Conflict(p.arrival)
+}
+
 // Admit makes it one of the tenant's sessions, which takes up its work. With
 // inPlace, one that works in a user's folder goes on there.
 func (p *Parcel) Admit(arrive session.Arrive, inPlace bool) error {
@@ -153,6 +162,9 @@ func (p *Parcel) Admit(arrive session.Arrive, inPlace bool) error {
 	for i := range p.arrival.Staged {
 		staged := &p.arrival.Staged[i]
 		staged.FilePath = session.Relocate(staged.FilePath, old, arrive.Workspace)
+	}
+	if _, err := t.Store.Key("", state.Info.Spec.Key); err == nil {
+		state.Info.Spec.Key = "" // it stays the other session's
 	}
 	arrive.Node = t.system.node.Name
 	result, err := callSafely(t.ctx, time.Minute, func(context.Context) (session.Result, error) {

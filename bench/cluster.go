@@ -39,12 +39,24 @@ func (b *bench) withCluster(cli agent.CLI, use func(c *testbed.Cluster, root str
 		Dir: dir, Binary: must(testbed.Build(b.ctx, dir)), Etcd: etcd, S3: s3, CLI: cli,
 		Lease: time.Duration(b.size(int(defaultLease), int(3*time.Second))), Settings: fmt.Sprintf("tenants: {default: {root: %q}}", root),
 	})
-	defer c.Close()
 	check(err)
+	defer c.Close()
 	use(c, root)
 }
 
 func (b *bench) complete(s client.Session, steps ...string) { must(b.send(s, steps...).Wait(b.ctx)) }
+
+// awaitCheckpoint repeats a session's first prompt, which changes nothing, and is
+// answered once all that has happened is in the bucket.
+func (b *bench) awaitCheckpoint(s client.Session) {
+	must(s.Send(b.ctx, agent.Prompt{Key: "first", Text: "Hello."}))
+}
+
+func (b *bench) greet(s client.Session) {
+	b.awaitCheckpoint(s)
+	must(s.Turn(1).Wait(b.ctx))
+	b.awaitCheckpoint(s)
+}
 
 func stranger(c *testbed.Cluster, owner string) *testbed.Node {
 	return c.Nodes[map[bool]int{true: 1}[owner == c.Nodes[0].Name]]
@@ -55,6 +67,7 @@ func forwarding(b *bench) {
 	b.withCluster(agenttest.Simulator(), func(c *testbed.Cluster, _ string) {
 		info := must(c.Nodes[0].Client.Start(b.ctx, api.NewSession{Policy: unrestricted}))
 		ways := []client.Session{c.Named(info.Node).Session(info.ID), stranger(c, info.Node).Session(info.ID)}
+		b.greet(ways[0])
 		compare := func(what string, count int, call func(client.Session) (after func())) {
 			var times [2]samples
 			for i := range 2 * count {
@@ -70,7 +83,7 @@ func forwarding(b *bench) {
 			turn := b.send(s)
 			return func() {
 				must(turn.Wait(b.ctx))
-				must(s.Abort(b.ctx)) // which waits for the checkpoint of the turn's end
+				b.awaitCheckpoint(s)
 			}
 		})
 
@@ -81,9 +94,9 @@ func forwarding(b *bench) {
 		var direct, forwarded samples
 		for range b.size(3, 1) {
 			direct = append(direct, rate(ways[0]))
-			must(ways[0].Abort(b.ctx))
+			b.awaitCheckpoint(ways[0])
 			forwarded = append(forwarded, rate(ways[1]))
-			must(ways[0].Abort(b.ctx))
+			b.awaitCheckpoint(ways[0])
 		}
 		measure("flood through another node: events delivered", forwarded.median(), "a second").beside("its owner", direct.median()).report()
 	})
@@ -171,13 +184,13 @@ func checkpointCost(b *bench) {
 			wanted, before := api.NewSession{Workspace: fmt.Sprint(files), Isolation: agent.Copy, Policy: unrestricted, Key: fmt.Sprint(files)}, sent()
 			info := must(c.Nodes[0].Client.Start(b.ctx, wanted))
 			sessions = append(sessions, c.Named(info.Node).Session(info.ID))
-			b.complete(sessions[len(sessions)-1])
+			b.greet(sessions[len(sessions)-1])
 			measure(fmt.Sprintf("%d files: first checkpoint", files), float64(sent()-before)/1e6, "MB").report()
 		}
 		var times, bytes [2]samples
 		turn := func(i int, command string) (time.Duration, float64) {
 			before := sent()
-			took := timed(func() { b.complete(sessions[i], "run "+command); must(sessions[i].Abort(b.ctx)) })
+			took := timed(func() { b.complete(sessions[i], "run "+command); b.awaitCheckpoint(sessions[i]) })
 			return took.wall, float64(sent()-before) / 1e3
 		}
 		for n := range b.size(80, 10) {

@@ -51,15 +51,15 @@ func etcdLoad(b *bench) {
 		turn := func(steps ...string) func(int, client.Session) {
 			return func(_ int, s client.Session) {
 				b.complete(s, steps...)
-				must(s.Abort(b.ctx)) // which waits for the checkpoint of the turn's end
+				b.awaitCheckpoint(s)
 			}
 		}
 		each("starting a session", func(i int, _ client.Session) {
 			ids[i] = must(c.Nodes[i%3].Client.Start(b.ctx, api.NewSession{Policy: unrestricted})).ID
 		})
-		each("a turn that only reads", turn("call list_tree {}"))
+		each("a turn with no command", func(_ int, s client.Session) { b.greet(s) })
 		each("a turn with five commands", turn("run true", "run true", "run true", "run true", "run true"))
-		each("hibernating a session", func(_ int, s client.Session) { must(s.Hibernate(b.ctx)); must(s.Abort(b.ctx)) })
+		each("hibernating a session", func(_ int, s client.Session) { must(s.Hibernate(b.ctx)); b.awaitCheckpoint(s) })
 		measure("etcd, a session's keys and values", float64(must(c.Etcd.Size(b.ctx)))/float64(len(ids)), "bytes").report()
 		moving := 0
 		for _, id := range ids {

@@ -4,13 +4,12 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/drover-runtime/drover/agent"
-	"github.com/drover-runtime/drover/internal/codec"
-	"github.com/drover-runtime/drover/internal/custody"
 	"github.com/drover-runtime/drover/internal/portable"
 	"github.com/drover-runtime/drover/store"
 )
@@ -23,6 +22,7 @@ var errStale = unavailable("the session's record in etcd has changed, so this no
 // checkpoint uploads what has changed in a session as one more layer, and then
 // names it in etcd. With release, it is the last that this node makes.
 func (n *node) checkpoint(t *term, r *replica, release bool) error {
+	life := n.self.life(r.tenant.Store.Name) // first, so that a session that is read next is of this life
 	info, err := r.tenant.Store.Session(r.id)
 	if err != nil {
 		return err
@@ -37,19 +37,33 @@ func (n *node) checkpoint(t *term, r *replica, release bool) error {
 		n.noteSent(r)
 		return nil
 	}
+	if c.from.revision == 0 {
+		if line := newName(16); r.objects == "" {
+			r.objects = tenantObjects(c.session.tenant, life) + "sessions/" + line[:2] + "/" + line + "."
+		}
+		c.to.Node, c.to.Objects = n.self.id, r.objects
+		c.conditions = []clientv3.Cmp{unchanged(n.etcd.key(lifeKeys, c.session.tenant), life)}
+	}
 	uploads := n.account(r.tenant).uploads
 	if err := uploads.take(t.ctx); err != nil {
 		return err
 	}
-	out, err := n.upload(t, r, &c, release || info.PID == 0 && info.State != agent.StateStarting)
+	out, notes, err := n.upload(t, r, &c, release || info.PID == 0 && info.State != agent.StateStarting)
 	if uploads.release(); err != nil {
 		return err
 	}
-	c.to.Mark, c.to.Released, c.to.Awake = out.Mark, release, !info.State.Dormant()
-	shares := release || len(out.Grants) > 0
-	for _, grant := range out.Grants {
-		c.also = append(c.also, clientv3.OpPut(n.etcd.key(itemKeys(custody.Grant, c.session.tenant), grant.ID), string(codec.MustMarshal(grant))))
+	var incomplete error
+	if len(notes) > 0 && release {
+		release, incomplete = false, agent.Errorf(agent.ErrConflict, "not all of it can be moved: %s", strings.Join(notes, "; "))
+	} else if len(notes) > 0 && !slices.Equal(notes, r.notes) {
+		n.log.Warn("a checkpoint is not complete", "tenant", c.session.tenant, "session", r.id, "notes", notes)
 	}
+	r.notes = notes
+	c.to.Mark, c.to.Released, c.to.Awake = out.Mark, release, !info.State.Dormant()
+	if c.also, err = n.grantWrites(t, c.session.tenant, out.Grants); err != nil {
+		return err
+	}
+	shares := release || len(out.Grants) > 0
 	if release || r.arrived {
 		c.also = append(c.also, n.newEra(c.session.tenant))
 	}
@@ -63,7 +77,7 @@ func (n *node) checkpoint(t *term, r *replica, release bool) error {
 	}
 	n.noteSent(r)
 	n.tidy(t, r, c.from)
-	return nil
+	return incomplete
 }
 
 // recall makes sure that the replica has the session's record, and that it is this node's.
@@ -80,25 +94,22 @@ func (n *node) recall(t *term, r *replica) (err error) {
 		return nil
 	}
 	if enlisting {
-		return refusal{agent.Errorf(agent.ErrConflict, "the cluster has session %s already; delete it first, or fork it for a copy", r.id)}
+		return refusal{errTaken(r.id)}
 	}
 	t.end(errStale) // the next term begins with a look at every session
 	return errStale
 }
 
 // upload stores the layer, and puts it in the change.
-func (n *node) upload(t *term, r *replica, c *change, resting bool) (out store.Exported, err error) {
+func (n *node) upload(t *term, r *replica, c *change, resting bool) (out store.Exported, notes []string, err error) {
 	source, err := r.tenant.Files(r.id)
 	if err != nil {
-		return out, err
+		return out, nil, err
 	}
 	if n.config.SharedRoots {
 		source.InPlace = ""
 	}
-	if c.from.revision == 0 {
-		line := newName(16)
-		c.to.Node, c.to.Objects = n.self.id, tenantObjects(c.session.tenant, n.self.life(c.session.tenant))+"sessions/"+line[:2]+"/"+line+"."
-	} else if r.files == nil {
+	if c.from.revision != 0 && r.files == nil {
 		r.files = portable.LoadTracker(source, c.from.head())
 	}
 	if r.files == nil {
@@ -109,7 +120,6 @@ func (n *node) upload(t *term, r *replica, c *change, resting bool) (out store.E
 		since, c.to.Layers = nil, nil
 	}
 	added := layer{Name: newName(8)}
-	var notes []string
 	added.Size, err = n.bucket.put(t.ctx, c.to.Objects+added.Name, func(w io.Writer) (err error) {
 		out, notes, err = r.tenant.Pack(t.ctx, r.id, w, since, r.files, portable.Options{Thorough: resting})
 		return err
@@ -117,11 +127,8 @@ func (n *node) upload(t *term, r *replica, c *change, resting bool) (out store.E
 	if errors.Is(err, agent.ErrCursorExpired) { // retention has been quicker
 		r.blank = true
 	}
-	if len(notes) > 0 {
-		n.log.Warn("a checkpoint is not complete", "tenant", c.session.tenant, "session", r.id, "notes", notes)
-	}
 	c.to.Layers = append(slices.Clip(c.to.Layers), added)
-	return out, err
+	return out, notes, err
 }
 
 // outgrown reports that the later layers are worth a new whole one. That costs no
@@ -150,7 +157,9 @@ func (n *node) publish(t *term, r *replica, c change, key string) error {
 	}
 	// Either the layer counts or it does not, and the index of files is sure to fit only one case.
 	r.blank = true
-	if _, refused := errors.AsType[refusal](err); err == nil || refused {
+	if _, refused := errors.AsType[refusal](err); refused {
+		_ = n.bucket.empty(t.ctx, c.to.Objects) // nothing else would ever name them
+	} else if err == nil {
 		n.bucket.remove(t.ctx, c.to.Objects+c.to.Layers[len(c.to.Layers)-1].Name)
 	}
 	if err == nil {
@@ -167,10 +176,9 @@ func (n *node) register(t *term, r *replica, c change, key string) (now ownershi
 	enlisting := r.enlisting
 	n.mu.Unlock()
 	keyKey, countKey := n.createKey(tenant, key), n.etcd.key(countKeys, tenant)
-	c.conditions = append(c.conditions, unchanged(n.etcd.key(lifeKeys, tenant), n.self.life(tenant)))
 	c.also = append(c.also, clientv3.OpPut(n.ownedKey(n.self.id, c.session), ""))
 	if key != "" {
-		c.also = append(c.also, clientv3.OpPut(keyKey, r.id))
+		c.also = append(c.also, clientv3.OpTxn([]clientv3.Cmp{absent(keyKey)}, []clientv3.Op{clientv3.OpPut(keyKey, r.id)}, nil))
 	}
 	if !enlisting || key == "" && limit == 0 {
 		return n.commit(t, c)

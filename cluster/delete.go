@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"strings"
 
@@ -32,13 +33,18 @@ func (n *node) Delete(_ context.Context, tenant *actors.Tenant, id string, local
 		if err != nil {
 			return err
 		}
-		if r.record.revision != 0 {
-			if err := n.deregister(t, r, info.Spec.Key); err != nil {
-				return err
-			}
+		// The local copy goes first. One that is left would be taken for the only one, and come back.
+		if err := local(); err != nil {
+			return err
 		}
-		defer n.end(r, errNoSession(id))
-		return local()
+		defer n.end(r, errLeft)
+		if r.record.revision != 0 {
+			err = n.deregister(t, r, info.Spec.Key)
+		}
+		if err != nil {
+			t.strays.Store(true)
+		}
+		return err
 	})
 }
 
@@ -48,7 +54,9 @@ func (n *node) deregister(t *term, r *replica, key string) error {
 		clientv3.OpDelete(n.ownedKey(n.self.id, r.name())), clientv3.OpPut(n.etcd.key(trashKeys, objects), ""),
 	}}
 	if key != "" {
-		c.also = append(c.also, clientv3.OpDelete(n.createKey(c.session.tenant, key)))
+		key = n.createKey(c.session.tenant, key)
+		its := clientv3.Compare(clientv3.Value(key), "=", r.id)
+		c.also = append(c.also, clientv3.OpTxn([]clientv3.Cmp{its}, []clientv3.Op{clientv3.OpDelete(key)}, nil))
 	}
 	r.known = false
 	if _, made, err := n.commit(t, c); !made {
@@ -143,21 +151,21 @@ func (n *node) DeleteTenant(ctx context.Context, name string) error {
 
 // applyDeletions removes the tenants that the cluster has deleted. A node that is
 // only now joining has nothing that those deletions meant.
-func (n *node) applyDeletions(t *term, joined bool) error {
+func (n *node) applyDeletions(t *term, joined bool) (failures error) {
 	n.deleting.Lock()
 	defer n.deleting.Unlock()
 	for name, life := range n.shared.list(lifeKeys) {
 		if n.self.life(name) >= life.revision {
 			continue
 		}
+		var err error
 		if joined {
-			if err := n.rt.DeleteTenant(t.ctx, name); err != nil {
-				return err
-			}
+			err = n.rt.DeleteTenant(t.ctx, name)
 		}
-		if err := n.self.change(func(m *membership) { m.Lives[name] = life.revision }); err != nil {
-			return err
+		if err == nil {
+			err = n.self.change(func(m *membership) { m.Lives[name] = life.revision })
 		}
+		failures = errors.Join(failures, err)
 	}
-	return nil
+	return failures
 }

@@ -114,11 +114,9 @@ func (n *node) handOver(ctx context.Context, t *term, key sessionKey) error {
 			t.end(err)
 			return err
 		}
-		if !kept {
-			return n.dropLocked(t, r)
+		if err := n.settle(t, r, kept); err != nil || !kept {
+			return err
 		}
-		key.tenant.Resume(key.id)
-		n.reopen(key)
 		return failure
 	})
 }

@@ -25,6 +25,7 @@ const (
 	createKeys  = "keys/"     // tenant/digest of an idempotency key → session
 	countKeys   = "counted/"  // tenant, written by each create that has counted its sessions
 	usageKeys   = "usage/"    // tenant/day/node → agent.Usage
+	termKeys    = "terms/"    // node, written as each term begins, under its lease
 	lostKeys    = "lost/"     // node, from a takeover until it has looked at what it lost
 	trashKeys   = "trash/"    // a prefix of objects to delete
 

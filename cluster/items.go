@@ -3,6 +3,10 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -18,6 +22,7 @@ import (
 const (
 	maxItemBytes    = 256 << 10
 	maxLibraryBytes = 8 << 20
+	maxGrants       = 5000
 )
 
 func itemKeys(kind custody.Kind, tenant string) string {
@@ -47,7 +52,7 @@ func (n *node) share(ctx context.Context, t *term, dir, id string, value []byte)
 	op := clientv3.OpDelete(n.etcd.key(dir, id))
 	if value != nil {
 		if op = clientv3.OpPut(n.etcd.key(dir, id), string(value)); len(value) > maxItemBytes || total > maxLibraryBytes {
-			return agent.Errorf(agent.ErrInvalid, "in a cluster, a skill is at most %d KiB, and a library %d MiB", maxItemBytes>>10, maxLibraryBytes>>20)
+			return agent.Errorf(agent.ErrInvalid, "%s does not fit: in a cluster, a skill is at most %d KiB, and a library %d MiB", id, maxItemBytes>>10, maxLibraryBytes>>20)
 		}
 	}
 	// Deleting what is not there would give no revision to wait for.
@@ -56,6 +61,34 @@ func (n *node) share(ctx context.Context, t *term, dir, id string, value []byte)
 		return err
 	}
 	return n.shared.await(ctx, revision)
+}
+
+func (n *node) CheckGrants(t *actors.Tenant) error {
+	if len(n.shared.list(itemKeys(custody.Grant, t.Store.Name))) >= maxGrants {
+		return agent.OverQuota(time.Minute, "the tenant has %d decisions remembered beyond their sessions, which is a cluster's limit; revoke some", maxGrants)
+	}
+	return nil
+}
+
+// sharedGrant shortens what is only for people to read. A grant is found by its ID.
+func sharedGrant(grant agent.Grant) []byte {
+	grant.Subject, grant.By = fmt.Sprintf("%.1000s", grant.Subject), fmt.Sprintf("%.300s", grant.By)
+	return codec.MustMarshal(grant)
+}
+
+// grantWrites returns those for a checkpoint's transaction. Any that it has no room for are made now.
+func (n *node) grantWrites(t *term, tenant string, grants []agent.Grant) (last []clientv3.Op, err error) {
+	latest := map[string]clientv3.Op{}
+	for _, grant := range grants {
+		latest[grant.ID] = clientv3.OpPut(n.etcd.key(itemKeys(custody.Grant, tenant), grant.ID), string(sharedGrant(grant)))
+	}
+	for batch := range slices.Chunk(slices.Collect(maps.Values(latest)), batchSize/2) {
+		if last != nil && err == nil {
+			_, err = n.write(t.ctx, t, last...)
+		}
+		last = batch
+	}
+	return last, err
 }
 
 // applyItems does nothing unless they have changed.
@@ -119,7 +152,7 @@ func (n *node) bringItems(t *term, tenant *actors.Tenant) (err error) {
 		page, readErr := tenant.Store.Grants(paging)
 		for _, grant := range page.Items {
 			if grant.Scope != agent.ScopeSession {
-				bring(custody.Grant, grant.ID, codec.MustMarshal(grant))
+				bring(custody.Grant, grant.ID, sharedGrant(grant))
 			}
 		}
 		if paging.After = page.Next; page.Next == "" {

@@ -22,6 +22,8 @@ type term struct {
 	ctx   context.Context
 	end   context.CancelCauseFunc
 	lease clientv3.LeaseID
+	// number tells it from the other terms of its lease, whose writes may be late.
+	number int64
 	// until is a supervisor.Uptime. It is looked at too, since a node that thaws
 	// may run a request before its timers.
 	until atomic.Int64
@@ -63,7 +65,7 @@ func (n *node) awaitTerm(ctx context.Context) (t *term, err error) {
 
 // holds is the condition on every write that the node makes as an owner.
 func (n *node) holds(t *term) clientv3.Cmp {
-	return clientv3.Compare(clientv3.LeaseValue(n.etcd.key(nodeKeys, n.self.id)), "=", t.lease)
+	return unchanged(n.etcd.key(termKeys, n.self.id), t.number)
 }
 
 // write makes a transaction that needs nothing but the lease.
@@ -88,6 +90,8 @@ func (n *node) stayJoined() {
 			delay = 50 * time.Millisecond
 		}
 		if n.ctx.Err() == nil {
+			n.outage.Store(&err)
+			n.termChanged.notify()
 			n.log.Error("the node is out of the cluster, and runs no agent until it is back", "error", err)
 		}
 		if !pause(n.ctx, delay) {
@@ -151,11 +155,13 @@ func (n *node) join(t *term) (lost bool, err error) {
 	key := n.etcd.key(nodeKeys, n.self.id)
 	enter := []clientv3.Op{
 		clientv3.OpGet(n.etcd.key(lostKeys, n.self.id)), n.announcement(t), clientv3.OpPut(n.etcd.key(rosterKeys, n.self.id), n.config.Name),
+		clientv3.OpPut(n.etcd.key(termKeys, n.self.id), "", clientv3.WithLease(t.lease)),
 	}
-	for _, condition := range []clientv3.Cmp{absent(key), n.holds(t)} {
+	for _, condition := range []clientv3.Cmp{absent(key), clientv3.Compare(clientv3.LeaseValue(key), "=", t.lease)} {
 		if response, err := n.etcd.txn(t.ctx, []clientv3.Cmp{condition}, enter); err != nil {
 			return false, err
 		} else if response.Succeeded {
+			t.number = response.Header.Revision
 			return len(found(response, 0)) > 0, nil
 		}
 	}

@@ -182,6 +182,7 @@ func (u user) processes(config testbed.Config) *testbed.Cluster {
 	}
 	config.S3, config.Binary, config.Dir, config.Lease = need(u.T, commonS3), need(u.T, binary), u.folder(), lease
 	c, err := testbed.Start(u.ctx, config)
+	require.NoError(u, err)
 	u.Cleanup(func() {
 		c.Close()
 		for _, node := range c.Nodes {
@@ -191,7 +192,6 @@ func (u user) processes(config testbed.Config) *testbed.Cluster {
 			}
 		}
 	})
-	require.NoError(u, err)
 	return c
 }
 

@@ -47,10 +47,12 @@ type node struct {
 	work   sync.WaitGroup
 
 	// term is set while the node holds its lease and knows which sessions are its own.
-	term                 atomic.Pointer[term]
-	termChanged          signal
-	draining             atomic.Bool
-	members              atomic.Pointer[roll]
+	term        atomic.Pointer[term]
+	termChanged signal
+	draining    atomic.Bool
+	members     atomic.Pointer[roll]
+	// outage is why the last term ended, or did not begin.
+	outage               atomic.Pointer[error]
 	rollChanged          signal
 	drains               lock
 	deleting, publishing sync.Mutex
@@ -113,8 +115,17 @@ func (n *node) start(ctx context.Context) (err error) {
 	n.work.Go(func() { n.peers.serve(n.config.Peers, n.peerRoutes()) })
 	n.work.Go(func() { n.shared.follow(n.ctx, n.etcd, n.noteChanges) })
 	n.work.Go(n.stayJoined)
-	_, err = n.awaitTerm(ctx)
-	return err
+	var why error
+	err = n.termChanged.until(ctx, func() (bool, error) {
+		if last := n.outage.Load(); last != nil {
+			why = *last
+		}
+		return n.Err() == nil || errors.Is(why, agent.ErrInvalid), nil
+	})
+	if n.Err() == nil {
+		return nil
+	}
+	return errors.Join(why, err)
 }
 
 // stop also undoes a start that failed.

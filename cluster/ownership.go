@@ -3,11 +3,14 @@ package cluster
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
 
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/codec"
@@ -55,16 +58,17 @@ func (o ownership) head() string { return fmt.Sprint(o.Objects, o.Mark.Seq, "+",
 
 func (o ownership) encode() string { return string(codec.MustMarshal(o)) }
 
-func decodeOwnership(kvs []*mvccpb.KeyValue) (o ownership, err error) {
-	if len(kvs) == 0 {
-		return o, nil
+func decodeOwnership(kvs []*mvccpb.KeyValue) (o ownership) {
+	if len(kvs) > 0 {
+		if codec.Unmarshal(kvs[0].Value, &o) != nil || len(o.Layers) == 0 {
+			o = ownership{}
+		}
+		o.revision = kvs[0].ModRevision
 	}
-	if err := codec.Unmarshal(kvs[0].Value, &o); err != nil || len(o.Layers) == 0 {
-		return o, agent.Errorf(agent.ErrDamaged, "%s in etcd is damaged", kvs[0].Key)
-	}
-	o.revision = kvs[0].ModRevision
-	return o, nil
+	return o
 }
+
+func (o ownership) damaged() bool { return o.revision != 0 && o.Node == "" }
 
 // ownerships reads those of several sessions, in order.
 func (n *node) ownerships(ctx context.Context, sessions ...sessionName) (all []ownership, err error) {
@@ -78,11 +82,7 @@ func (n *node) ownerships(ctx context.Context, sessions ...sessionName) (all []o
 			return nil, err
 		}
 		for i := range batch {
-			o, err := decodeOwnership(found(response, i))
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, o)
+			all = append(all, decodeOwnership(found(response, i)))
 		}
 	}
 	return all, nil
@@ -92,6 +92,9 @@ func (n *node) ownership(ctx context.Context, session sessionName) (ownership, e
 	all, err := n.ownerships(ctx, session)
 	if err != nil {
 		return ownership{}, err
+	}
+	if all[0].damaged() {
+		return all[0], agent.Errorf(agent.ErrDamaged, "%s in etcd is damaged", n.etcd.sessionKey(session))
 	}
 	return all[0], nil
 }
@@ -105,9 +108,12 @@ type change struct {
 	also       []clientv3.Op
 }
 
+// errUnsure is a refusal after a lost answer: the change may have been made, and then built on.
+var errUnsure = unavailable("etcd's answer was lost, and the session's record has changed since")
+
 // commit returns the record as it then is, and whether that is the change's doing.
-// It asks until it knows, for as long as the term lasts, so that an answer which
-// was lost is not taken for a refusal.
+// It asks again after a lost answer, for as long as the term lasts. Only with no
+// error is a change that was not made sure never to have been.
 func (n *node) commit(t *term, c change) (now ownership, made bool, err error) {
 	key, value := n.etcd.sessionKey(c.session), c.to.encode()
 	write := clientv3.OpPut(key, value)
@@ -122,13 +128,22 @@ func (n *node) commit(t *term, c change) (now ownership, made bool, err error) {
 			c.to.revision = response.Header.Revision
 			return c.to, true, nil
 		case err == nil:
-			now, err = decodeOwnership(found(response, 0))
-			return now, unsure && now.revision != c.from.revision && now.encode() == value, err
-		case !pause(t.ctx, retryDelay):
+			now = decodeOwnership(found(response, 0))
+			if made = unsure && now.revision != c.from.revision && now.encode() == value; unsure && !made {
+				err = errUnsure
+			}
+			return now, made, err
+		case lasting(err) || !pause(t.ctx, retryDelay):
 			return now, false, err
 		}
 		n.log.Warn("etcd has not answered a write", "tenant", c.session.tenant, "session", c.session.id, "error", err)
 	}
+}
+
+// lasting reports a refusal that asking again will not cure, such as that etcd is full.
+func lasting(err error) bool {
+	refusal, ok := errors.AsType[rpctypes.EtcdError](err)
+	return ok && slices.Contains([]codes.Code{codes.InvalidArgument, codes.ResourceExhausted, codes.PermissionDenied}, refusal.Code())
 }
 
 func (n *node) ownedKey(node string, s sessionName) string {

@@ -20,9 +20,7 @@ func (n *node) reconcile(t *term, lost bool) error {
 	}
 	var joined bool
 	n.self.look(func(m *membership) { joined = m.Joined })
-	if err := n.applyDeletions(t, joined); err != nil {
-		return err
-	}
+	_ = n.applyDeletions(t, joined) // a tenant that it fails on runs nothing, and is tried again
 	for _, stored := range n.system.Store().Tenants() {
 		tenant, err := n.tenant(t.ctx, stored.Name)
 		if err != nil {
@@ -31,11 +29,15 @@ func (n *node) reconcile(t *term, lost bool) error {
 			}
 			continue // it runs nothing, and is looked at once it is loaded
 		}
+		if tenant.Err() != nil {
+			continue
+		}
 		if !joined {
 			err = n.bringItems(t, tenant)
 		}
 		if err == nil {
-			err = cmp.Or(n.applyItems(tenant), n.reconcileTenant(t, tenant, lost && joined))
+			_ = n.applyItems(tenant) // its requests fail until that works
+			err = n.reconcileTenant(t, tenant, lost && joined)
 		}
 		if err != nil {
 			return err
@@ -74,26 +76,52 @@ func (n *node) reconcileTenant(t *term, tenant *actors.Tenant, lost bool) error 
 	group.SetLimit(4 * transfers)
 	for i, o := range records {
 		key := sessionKey{tenant, ids[i]}
-		group.Go(func() error {
-			local, err := tenant.Store.Load(key.id)
-			switch {
-			case errors.Is(err, agent.ErrNotFound):
-				return nil
-			case o.revision == 0 && lost, o.revision != 0 && (o.Node != n.self.id || o.Released || err != nil || local.Seq < o.Mark.Seq):
-				return n.drop(t, key) // if it is still this node's, it is restored from the bucket
-			case o.revision == 0:
-				return n.bring(t, key)
-			}
-			if n.reopen(key) {
-				tenant.Resume(key.id)
-			}
-			if unsent, _ := tenant.Store.Unsent(key.id); unsent > 0 {
-				n.Changed(tenant, key.id)
-			}
-			return nil
-		})
+		group.Go(func() error { return n.reconcileSession(t, key, o, lost) })
 	}
 	return group.Wait()
+}
+
+func (n *node) reconcileSession(t *term, key sessionKey, o ownership, lost bool) error {
+	local, err := key.tenant.Store.Load(key.id)
+	switch {
+	case errors.Is(err, agent.ErrNotFound):
+		n.reopen(key)
+		return nil
+	case o.damaged():
+		n.log.Error("a session is held back, since its record in etcd is damaged", "key", n.etcd.sessionKey(key.name()))
+		return key.tenant.Seal(t.ctx, key.id)
+	case o.revision == 0 && lost, o.revision != 0 && (o.Node != n.self.id || err != nil || local.Seq < o.Mark.Seq):
+		return n.drop(t, key) // if it is still this node's, it is restored from the bucket
+	case o.revision == 0:
+		return n.bring(t, key)
+	case o.Released || n.isShut(key): // a move was cut short
+		if err := key.tenant.Seal(t.ctx, key.id); err != nil {
+			return err
+		}
+		return n.locked(t.ctx, key, func(r *replica) error {
+			r.known = false
+			kept, err := n.reclaim(t, r)
+			if err != nil {
+				return err
+			}
+			return n.settle(t, r, kept)
+		})
+	}
+	if unsent, _ := key.tenant.Store.Unsent(key.id); unsent > 0 {
+		n.Changed(key.tenant, key.id)
+	}
+	return nil
+}
+
+// settle ends a move, one way or the other.
+func (n *node) settle(t *term, r *replica, kept bool) error {
+	if !kept {
+		return n.dropLocked(t, r)
+	}
+	r.tenant.Resume(r.id)
+	n.reopen(r.sessionKey)
+	n.Changed(r.tenant, r.id)
+	return nil
 }
 
 // drop removes this node's copy of a session.
@@ -121,8 +149,10 @@ func (n *node) bring(t *term, key sessionKey) error {
 		err := n.checkpoint(t, r, false)
 		if _, refused := errors.AsType[refusal](err); refused {
 			return n.dropLocked(t, r)
-		} else if errors.Is(err, agent.ErrNotFound) || errors.Is(err, agent.ErrDamaged) {
-			return nil // one session must not keep the node out
+		}
+		if err != nil && !errors.Is(err, agent.ErrUnavailable) { // one session must not keep the node out
+			n.log.Error("a session is on this node only, and does no work until that is cured", "tenant", key.tenant.Store.Name, "session", key.id, "error", err)
+			return nil
 		}
 		return err
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/drover-runtime/drover/actors"
+	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/portable"
 )
 
@@ -28,6 +29,10 @@ type replica struct {
 	files  *portable.Tracker
 	// blank means that files says nothing of the record's layers.
 	blank bool
+	// objects starts the names of its layers, until it has a record.
+	objects string
+	// notes are what the last checkpoint left out.
+	notes []string
 	// arrived means that its journal was stored after the era of its move began, so
 	// another must begin.
 	arrived bool
@@ -139,6 +144,35 @@ func (n *node) Enlist(ctx context.Context, t *actors.Tenant, id string) error {
 	r.enlisting = true
 	n.mu.Unlock()
 	return n.Secure(ctx, t, id)
+}
+
+// Import admits a session only if the cluster has none with its ID, and keeps
+// requests from it until the cluster has this one.
+func (n *node) Import(ctx context.Context, t *actors.Tenant, id string, admit func() error) error {
+	key := sessionKey{t, id}
+	err := n.locked(ctx, key, func(r *replica) error {
+		if o, err := n.ownership(ctx, key.name()); err != nil || o.revision != 0 || t.Store.Has(id) {
+			return cmp.Or(err, errTaken(id))
+		}
+		n.shut(ctx, key)
+		n.mu.Lock()
+		r.enlisting, r.known = true, false
+		n.mu.Unlock()
+		err := admit()
+		if err != nil {
+			n.reopen(key)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer n.reopen(key)
+	return n.Secure(ctx, t, id)
+}
+
+func errTaken(id string) error {
+	return agent.Errorf(agent.ErrConflict, "the cluster has session %s already; delete it first, or fork it for a copy", id)
 }
 
 var errLeft = unavailable("the session has left this node")

@@ -91,17 +91,19 @@ func (n *node) shut(ctx context.Context, key sessionKey) {
 	_ = g.changed.until(ctx, func() (bool, error) { return end(false) == 0, nil })
 }
 
-// reopen reports whether the gate was shut.
-func (n *node) reopen(key sessionKey) bool {
+func (n *node) isShut(key sessionKey) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	g := n.gates[key]
-	if g == nil || !g.shut {
-		return false
+	return n.gates[key] != nil && n.gates[key].shut
+}
+
+func (n *node) reopen(key sessionKey) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if g := n.gates[key]; g != nil {
+		g.shut = false
+		n.gateChanged(key, g)
 	}
-	g.shut = false
-	n.gateChanged(key, g)
-	return true
 }
 
 func (n *node) Serve(ctx context.Context, tenant, session string, reads bool) (context.Context, func(), error) {

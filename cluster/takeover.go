@@ -39,14 +39,13 @@ func (n *node) takeOver(ctx context.Context, t *term, key sessionKey) error {
 		layers := n.bucket.read(ctx, o.names(o.Layers))
 		defer layers.close()
 		parcel, err := key.tenant.Unpack(ctx, layers, math.MaxInt64/2, math.MaxInt64)
-		if err == nil && parcel.State.Info.ID != key.id {
-			parcel.Close()
-			err = errors.New("it is another session's")
+		if err == nil {
+			defer parcel.Close()
+			err = parcel.Check(key.id, o.Mark.Seq)
 		}
 		if err != nil {
 			return unrestorable{agent.Errorf(agent.ErrUnavailable, "the checkpoint of session %s cannot be restored on node %s: %v", key.id, n.config.Name, err)}
 		}
-		defer parcel.Close()
 		now, made, err := n.commit(t, c)
 		if !made {
 			return errors.Join(err, mesh.ErrElsewhere)

@@ -39,6 +39,12 @@ func (a Approvals) Decide(ctx context.Context, id string, decision agent.Decisio
 	if err := decision.Validate(approval); err != nil {
 		return approval, err
 	}
+	wide := decision.Remembered() && decision.Remember != agent.ScopeSession && approval.Status == agent.ApprovalPending
+	if cluster := a.tenant.runtime.config.Custodian; cluster != nil && wide {
+		if err := cluster.CheckGrants(a.tenant.actors); err != nil {
+			return approval, err
+		}
+	}
 	decision.By, decision.Selected = cmp.Or(decision.By, caller(ctx)), slices.Clone(decision.Selected)
 	outcome := a.tenant.actors.Do(ctx, approval.Session, session.Decide{ID: id, Decision: decision})
 	if outcome != nil && !errors.Is(outcome, session.ErrNotPending) {

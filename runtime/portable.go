@@ -60,10 +60,13 @@ func (t *Tenant) Import(ctx context.Context, from io.Reader, maxBytes int64) (*S
 		return nil, autohand.CheckSavedID(id)
 	}
 	state.Info.Spec, state.Servers = spec, spec.MCPServers
-	if err := parcel.Admit(session.Arrive{Cause: agent.MoveImported, By: caller(ctx)}, false); err != nil {
-		return nil, err
+	admit := func() error { return parcel.Admit(session.Arrive{Cause: agent.MoveImported, By: caller(ctx)}, false) }
+	if cluster := t.runtime.config.Custodian; cluster != nil {
+		err = cluster.Import(ctx, t.actors, state.Info.ID, admit)
+	} else {
+		err = admit()
 	}
-	if err := t.actors.Enlist(ctx, state.Info.ID); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	t.actors.Resume(state.Info.ID)

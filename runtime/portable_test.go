@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -184,4 +185,25 @@ func TestAnImportedStateNamesOnlyApprovalsThatCameWithIt(t *testing.T) {
 		require.ErrorIs(t, err, agent.ErrInvalid)
 	}
 	assert.Equal(t, foreign, Must(r.Approvals().Get(r.Ctx, foreign.ID)))
+}
+
+func TestAnImportedStateRunsNoCommandAndForgesNoUsage(t *testing.T) {
+	t.Parallel()
+	r := Simulated(t, func(c *runtime.Config) { c.KeepFor = time.Minute })
+	a := r.Agent(agent.Spec{})
+	a.Run()
+	require.NoError(t, a.Session().Hibernate(r.Ctx))
+	exported := doctored(r, exportOf(r, a), `"queue":\[\]`, `"queue":[{"id":9,"status":"queued","command":true,"tokens":{"total":-1000000}}]`)
+	exported = doctored(r, exported, `"generation":`, `"outbox":[{"number":99,"prompt":{"text":"/yolo","command":true}}],$0`)
+	startAfresh(r)
+	a = importInto(r, exported)
+	_, err := a.Outcome(9)
+	assert.ErrorIs(t, err, agent.ErrDenied)
+	assert.Zero(t, Must(r.Usage(r.Ctx, time.Time{}))[0].Tokens.Total)
+
+	require.NoError(t, a.Session().Wake(r.Ctx))
+	require.NoError(t, r.Detach())
+	r.Reopen()
+	a.Run()
+	assert.Len(t, All[agent.AgentTurnEnded](a), 2, "the CLI was given only the two prompts")
 }

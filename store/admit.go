@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -27,7 +28,7 @@ func (t *Tenant) Admit(a *Arrival, first Change) (err error) {
 	}
 	defer t.arriving.Delete(id)
 	records, err := t.stepsOf(a, first.Info)
-	if err != nil {
+	if err := cmp.Or(err, t.Conflict(a)); err != nil {
 		return err
 	}
 	// The session may have been here before, and have had other events with these numbers.
@@ -49,24 +50,28 @@ func (t *Tenant) Admit(a *Arrival, first Change) (err error) {
 	return t.update(id, append(records, own...).apply)
 }
 
+// Conflict returns why Admit would refuse an arrival.
+func (t *Tenant) Conflict(a *Arrival) error {
+	return t.view(func(b *bolt.Bucket) error {
+		if id := a.Record.Info.ID; b.Bucket(sessionsBucket).Get([]byte(id)) != nil {
+			return agent.Errorf(agent.ErrConflict, "session %s is here already; delete it first, or fork it for a copy", id)
+		}
+		for id := range a.ids {
+			if b.Bucket(approvalsBucket).Get([]byte(id)) != nil {
+				return agent.Errorf(agent.ErrConflict, "approval %s is another session's", id)
+			}
+		}
+		return nil
+	})
+}
+
 // stepsOf encodes all but the journal and the record, which is given as it will be.
 func (t *Tenant) stepsOf(a *Arrival, info *agent.SessionInfo) (s steps, err error) {
 	id := info.ID
 	var audited time.Time // a session's audit outlives it, so some may be here already
 	held := map[string]bool{}
 	err = t.view(func(b *bolt.Bucket) error {
-		if b.Bucket(sessionsBucket).Get([]byte(id)) != nil {
-			return agent.Errorf(agent.ErrConflict, "session %s is here already; delete it first, or fork it for a copy", id)
-		}
-		if key := info.Spec.Key; key != "" && b.Bucket(keysBucket).Get(named("", key)) != nil {
-			return agent.Errorf(agent.ErrConflict, "another session was made with the idempotency key %.100q", key)
-		}
 		for _, c := range a.changes {
-			for _, approval := range c.Approvals {
-				if b.Bucket(approvalsBucket).Get([]byte(approval.ID)) != nil {
-					return agent.Errorf(agent.ErrConflict, "approval %s is another session's", approval.ID)
-				}
-			}
 			held[c.Saved] = b.Bucket(savedBucket).Get([]byte(c.Saved)) != nil
 		}
 		return scan(b.Bucket(auditByBucket), bySession(id), func(key, _ []byte) error {

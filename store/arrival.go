@@ -95,6 +95,8 @@ func (a *Arrival) Read(from io.Reader) error {
 			return lines.Err() // which is why the line is cut short
 		case err != nil:
 			return malformed("%.200v", err)
+		case l.Session != nil && int64(len(lines.Bytes())) > a.room/16: // it is written again at each step
+			err = agent.Errorf(agent.ErrInvalid, "the session's state is past the limit on its size")
 		case l.Session != nil:
 			err = a.begin(l)
 		case a.Record.Info.ID == "":

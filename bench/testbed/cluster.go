@@ -61,35 +61,55 @@ type Node struct {
 	ToEtcd, ToS3    *Proxy
 }
 
-// Start returns a cluster to Close, even with an error.
-func Start(ctx context.Context, config Config) (c *Cluster, err error) {
-	c = &Cluster{Config: config}
+// Serve prepares a node on its own. Its log is beside its data directory.
+func Serve(binary, data string, flags ...string) *Node {
+	listen := "127.0.0.1:" + FreePort()
+	n := &Node{Data: data, URL: "http://" + listen}
+	n.Process = Process{
+		Log: data + ".log", path: binary, ready: n.URL + "/readyz", env: append(credentials, "HOME="+data+".home", "PATH="+os.Getenv("PATH")),
+		args: append([]string{"serve", "--cluster", "--data", data, "--listen", listen, "--peer-listen", "127.0.0.1:" + FreePort()}, flags...),
+	}
+	return n
+}
+
+// Start returns a cluster once all its nodes are ready. Close it.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	c := &Cluster{Config: config}
+	if err := c.start(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) (err error) {
 	c.transport.MaxIdleConnsPerHost = 256
-	space := filepath.Base(filepath.Dir(config.Dir)) + "-" + FreePort()
+	space := filepath.Base(filepath.Dir(c.Dir)) + "-" + FreePort()
 	for _, name := range []string{"a", "b", "c"} {
 		node, err := c.prepare(name, space)
 		if err != nil {
-			return c, err
+			return err
 		}
 		if err := node.Process.Start(ctx); err != nil {
-			return c, err
+			return err
 		}
 	}
 	if c.Token, err = c.Nodes[0].Run(ctx, "token", "create", "--role", "admin"); err != nil {
-		return c, err
+		return err
 	}
 	for _, node := range c.Nodes {
 		if node.Client, err = client.New(client.Config{URL: node.URL, Token: c.Token, HTTP: &http.Client{Transport: &c.transport}, Silence: time.Minute}); err != nil {
-			return c, err
+			return err
 		}
 	}
-	return c, c.AwaitWhole(ctx)
+	return c.AwaitWhole(ctx)
 }
 
 func (c *Cluster) prepare(name, space string) (_ *Node, err error) {
 	// The paths differ in depth too, as those of machines might.
-	dir, listen := filepath.Join(c.Dir, name), "127.0.0.1:"+FreePort()
-	n := &Node{Name: name, Data: filepath.Join(dir, strings.Repeat("data/", len(c.Nodes)+1)), URL: "http://" + listen}
+	dir := filepath.Join(c.Dir, name)
+	n := Serve(c.Binary, filepath.Join(dir, strings.Repeat("data/", len(c.Nodes)+1)), "--config", filepath.Join(dir, "serve.yaml"), "--node-name", name)
+	n.Name, n.Log = name, filepath.Join(dir, "log")
 	if n.ToEtcd, err = NewProxy(c.Etcd.Address); err != nil {
 		return nil, err
 	}
@@ -108,9 +128,6 @@ cluster:
   bucket: s3://drover?endpoint=http://%s&use_path_style=true&region=local&prefix=%[5]s/
   lease: %[7]s
 %s`, quoted(c.CLI.Path), quoted(append([]string{}, c.CLI.Args...)), quoted(c.CLI.Env), quoted(n.ToEtcd.Address), space, n.ToS3.Address, c.Lease, c.Settings)
-	n.Process = Process{Log: filepath.Join(dir, "log"), path: c.Binary, ready: n.URL + "/readyz", env: append(credentials, "HOME="+dir, "PATH="+os.Getenv("PATH")), args: []string{
-		"serve", "--cluster", "--config", filepath.Join(dir, "serve.yaml"), "--data", n.Data, "--listen", listen, "--node-name", name, "--peer-listen", "127.0.0.1:" + FreePort(),
-	}}
 	return n, errors.Join(os.MkdirAll(dir, 0o700),
 		os.WriteFile(filepath.Join(dir, "serve.yaml"), []byte(config), 0o600), os.WriteFile(filepath.Join(dir, "autohand.json"), c.CLI.ConfigJSON, 0o600))
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,16 +18,23 @@ type Etcd struct {
 	Address string
 }
 
-// NewEtcd prepares one in a folder. More flags may be given.
-func NewEtcd(dir string, flags ...string) (*Etcd, error) {
+// NewEtcd prepares one in a folder.
+func NewEtcd(dir string) (*Etcd, error) {
 	path, err := find("etcd", "conda-forge's package etcd, and Debian's etcd-server")
 	e, peer := &Etcd{Address: "127.0.0.1:" + FreePort()}, "http://127.0.0.1:"+FreePort()
-	e.Process = Process{Log: filepath.Join(dir, "etcd.log"), path: path, env: []string{}, ready: "http://" + e.Address + "/health", args: append([]string{
+	e.Process = Process{Log: filepath.Join(dir, "etcd.log"), path: path, env: []string{}, ready: "http://" + e.Address + "/health", args: []string{
 		"--data-dir", filepath.Join(dir, "etcd"), "--listen-client-urls", "http://" + e.Address, "--advertise-client-urls", "http://" + e.Address,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default=" + peer,
 		"--heartbeat-interval", "50", "--election-timeout", "250",
-	}, flags...)}
+	}}
 	return e, err
+}
+
+// AskForCertificates has it also listen at an address with TLS, for clients that
+// have the certificate that it has.
+func (e *Etcd) AskForCertificates(address, cert, key string) {
+	e.args[slices.Index(e.args, "--listen-client-urls")+1] += ",https://" + address
+	e.args = append(e.args, "--cert-file", cert, "--key-file", key, "--trusted-ca-file", cert, "--client-cert-auth")
 }
 
 // Metrics returns etcd's own figures, by their names with labels.

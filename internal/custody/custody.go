@@ -30,6 +30,10 @@ type Custodian interface {
 	Bind(*actors.System)
 	// Loaded gives a tenant what it has on every node.
 	Loaded(t *actors.Tenant) error
+	// Import is Enlist for a session with a given ID, which admit stores.
+	Import(ctx context.Context, t *actors.Tenant, id string, admit func() error) error
+	// CheckGrants refuses one more that holds beyond its session, if the tenant has too many.
+	CheckGrants(t *actors.Tenant) error
 	// Share sets an item on every node, or with no value, removes it. It is in force
 	// here on return.
 	Share(ctx context.Context, t *actors.Tenant, kind Kind, id string, value []byte) error

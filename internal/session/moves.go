@@ -45,6 +45,9 @@ func (in Arrive) apply(m *machine) error {
 		}
 		m.relocate(old, in.Workspace)
 	}
+	if in.Cause == agent.MoveImported {
+		m.distrust()
+	}
 	if m.Process.Phase != Down || m.attempt() != nil {
 		why := "its node was lost"
 		if in.Cause == agent.MoveImported {
@@ -52,9 +55,7 @@ func (in Arrive) apply(m *machine) error {
 		}
 		m.exited(agent.ProcessExited{Status: "left behind"}, why)
 	}
-	if in.Cause == agent.MoveImported {
-		m.distrust()
-	}
+	m.Process = Process{Generation: m.Process.Generation}
 	m.restIfIdle()
 	return nil
 }
@@ -63,6 +64,12 @@ func (in Arrive) apply(m *machine) error {
 // have written the archive.
 func (m *machine) distrust() {
 	m.detachAsks()
+	for i := range m.Queue {
+		m.Queue[i].Tokens, m.Queue[i].ToolCalls, m.Queue[i].Interruptions = agent.Tokens{}, 0, 0
+	}
+	if t := m.Turn; t != nil { // what it has used so far was another host's to count
+		t.Tokens, t.ToolCalls, t.Interruptions = agent.Tokens{Incomplete: true}, min(max(t.ToolCalls, 0), maxCount), min(max(t.Interruptions, 0), maxCount)
+	}
 	for _, ask := range m.Asks {
 		if ask.Kind == agent.ApprovalDirectory {
 			ask.Call.Class = agent.ClassDirectory // which has the folder checked

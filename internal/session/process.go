@@ -85,11 +85,16 @@ func (in Repaired) apply(m *machine) error {
 	return nil
 }
 
+// maxCount keeps a count that an agent can forge from overflowing its tenant's sums.
+const maxCount = 1_000_000_000
+
+func grown(was, is int64) int64 { return min(max(is-was, 0), maxCount) }
+
 // account gives the turn the tokens that the saved totals have grown by, and
 // returns them.
 func (m *machine) account(progress agent.Progress) agent.Tokens {
 	was, is := m.Saved.Tokens, progress.Tokens
-	used := agent.Tokens{Input: max(is.Input-was.Input, 0), Output: max(is.Output-was.Output, 0), Total: max(is.Total-was.Total, 0)}
+	used := agent.Tokens{Input: grown(was.Input, is.Input), Output: grown(was.Output, is.Output), Total: grown(was.Total, is.Total)}
 	m.Saved = progress
 	if m.Turn != nil {
 		m.Turn.Tokens = m.Turn.Tokens.Plus(used)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"testing"
@@ -98,7 +99,7 @@ func (w *world) disturb(t *rapid.T) {
 }
 
 func (w *world) disturbHost(t *rapid.T) {
-	switch one(t, "dies", "dies", "dies", "is away", "dies with the keeper", "closes") {
+	switch one(t, "dies", "dies", "dies", "is away", "dies with the keeper", "closes", "is lost", "is fenced", "is drained") {
 	case "dies":
 		w.replaceHost(func() {})
 	case "is away":
@@ -115,7 +116,28 @@ func (w *world) disturbHost(t *rapid.T) {
 		w.wait(Grace)
 		require.True(t, w.state.Settled(), contained+"closing ends the process")
 		w.restartHost()
+	case "is lost":
+		w.move(agent.MoveNodeLost)
+	case "is fenced":
+		if w.cli != nil && !w.cli.dead {
+			w.cli.exit(agent.Errorf(agent.ErrUnavailable, "no lease"))
+		}
+	case "is drained":
+		require.NoError(t, w.apply(Pause{On: true}))
+		started := len(seen[agent.TurnStarted](w))
+		w.settle()
+		require.Len(t, seen[agent.TurnStarted](w), started, "a session that is about to move begins no turn")
+		require.NoError(t, errors.Join(w.apply(Evict{}), w.apply(Shutdown{})))
+		w.wait(Grace)
+		w.move(agent.MoveDrained)
 	}
+}
+
+// move restores the session from what is committed, as another node does.
+func (w *world) move(cause agent.MoveCause) {
+	w.loseHost()
+	w.loseProcess(Arrive{Cause: cause, Workspace: w.state.Info.Workspace})
+	w.restartHost()
 }
 
 // workAlone makes a move that needs no host.
