@@ -195,7 +195,7 @@ func TestDrainLetsTurnsEndAndKeepsWhatCannotMove(t *testing.T) {
 	narrow := f.join("narrow")
 	f.until("it is seen", func() bool { return len(Must(c.Nodes(f.ctx))) == 2 && Must(c.Nodes(f.ctx))[1].State == api.NodeReady })
 	_, err = a.Drain(f.ctx, time.Minute)
-	assert.ErrorContains(t, err, "node narrow did not take it")
+	assert.ErrorContains(t, err, "node narrow declined")
 	f.run(c, id)
 	require.NoError(t, narrow.Close())
 

@@ -59,10 +59,12 @@ func (c *Config) complete() (err error) {
 		return agent.Errorf(agent.ErrInvalid, "the lease is %s; use 2 or more whole seconds", c.Lease)
 	}
 	c.Advertise = cmp.Or(c.Advertise, c.Peers.Addr().String())
-	if host, _, err := net.SplitHostPort(c.Advertise); err != nil || host == "" || net.ParseIP(host).IsUnspecified() || strings.ContainsAny(c.Advertise, "/@?# ") {
+	host, port, err := net.SplitHostPort(c.Advertise)
+	if err != nil || host == "" || net.ParseIP(host).IsUnspecified() || strings.ContainsAny(c.Advertise, "/@?# ") {
 		return agent.Errorf(agent.ErrInvalid, "other nodes cannot reach %.100q; set advertise to this node's HOST:PORT", c.Advertise)
 	}
-	host, _ := os.Hostname()
+	c.Advertise = net.JoinHostPort(host, port) // which keeps brackets for IPv6 only
+	host, _ = os.Hostname()
 	if c.Name = cmp.Or(c.Name, host); len(c.Name) > agent.MaxNameBytes {
 		return agent.Errorf(agent.ErrInvalid, "the node's name is longer than %d bytes", agent.MaxNameBytes)
 	}

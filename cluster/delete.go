@@ -128,7 +128,7 @@ func (n *node) DeleteTenant(ctx context.Context, name string) error {
 	objects, lifeKey := tenantObjects(name, life.revision), n.etcd.key(lifeKeys, name)
 	ops := []clientv3.Op{
 		clientv3.OpPut(lifeKey, ""), clientv3.OpPut(n.etcd.key(trashKeys, objects), ""), clientv3.OpDelete(n.etcd.key(countKeys, name)),
-		all(sessionKeys, name), all(createKeys, name), all(usageKeys, name), all(spentKeys, name), all(loadKeys, name),
+		all(sessionKeys, name), all(createKeys, name), all(usageKeys, name), all(spentKeys, name), all(loadKeys, name), all(handoffKeys, name),
 		all(itemKeys(custody.Grant, name)), all(itemKeys(custody.Skill, name)),
 	}
 	// Entries of the index that do not fit are dropped when they are next met.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"sync"
@@ -76,7 +75,7 @@ func (n *node) handOverAll(ctx, patience context.Context, t *term, sessions []se
 			}
 			err := slots.take(ctx)
 			if err == nil {
-				err = n.handOver(ctx, t, key)
+				err = n.handOver(ctx, t, key, (*roll).heir)
 				slots.release()
 			} else {
 				key.tenant.Resume(key.id)
@@ -96,9 +95,12 @@ func (n *node) handOverAll(ctx, patience context.Context, t *term, sessions []se
 	return int(moved.Load()), nil
 }
 
+// chooser picks the node for a session, if there is one.
+type chooser func(*roll, sessionName) *seat
+
 // handOver keeps this node's copy until another has restored the session. If the
 // term ends meanwhile, the gate stays shut until reconcile knows whose it is.
-func (n *node) handOver(ctx context.Context, t *term, key sessionKey) error {
+func (n *node) handOver(ctx context.Context, t *term, key sessionKey, to chooser) error {
 	n.shut(ctx, key)
 	failure := key.tenant.Seal(t.ctx, key.id)
 	return n.locked(t.ctx, key, func(r *replica) error {
@@ -106,7 +108,7 @@ func (n *node) handOver(ctx context.Context, t *term, key sessionKey) error {
 		for try := 0; kept && err == nil && (failure == nil || try == 1 && errors.Is(failure, errDeclined)); try++ {
 			r.blank = r.blank || try > 0 // the layers in the bucket may be damaged
 			if failure = n.checkpoint(t, r, true); failure == nil {
-				failure = cmp.Or(n.offer(ctx, key.name()), errNoHeir) // if it is still here
+				failure = cmp.Or(n.offer(ctx, key.name(), to), errNoHeir) // if it is still here
 			}
 			kept, err = n.reclaim(t, r)
 		}
@@ -141,11 +143,11 @@ func (n *node) reclaim(t *term, r *replica) (kept bool, err error) {
 }
 
 // offer has the session's heir take it. That node may begin to drain too, or fail.
-func (n *node) offer(ctx context.Context, name sessionName) (err error) {
+func (n *node) offer(ctx context.Context, name sessionName, to chooser) (err error) {
 	for deadline := time.Now().Add(2 * n.config.Lease); ; {
-		if heir := n.members.Load().heir(name); heir == nil {
+		if heir := to(n.members.Load(), name); heir == nil {
 			err = errNoHeir
-		} else if err = n.ask(ctx, heir, name); err == nil || errors.Is(err, errDeclined) {
+		} else if err = n.ask(ctx, heir, takePath+name.tenant+"/"+name.id); err == nil || errors.Is(err, errDeclined) {
 			return err
 		}
 		if time.Now().After(deadline) || !pause(ctx, retryDelay) {
@@ -154,37 +156,12 @@ func (n *node) offer(ctx context.Context, name sessionName) (err error) {
 	}
 }
 
-func (n *node) ask(ctx context.Context, heir *seat, name sessionName) error {
-	ctx, end := within(ctx, heir.Gone)
-	defer end(nil)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, heir.URL+takePath+name.tenant+"/"+name.id, nil)
-	if err != nil {
-		return err
-	}
-	response, err := n.peers.transport.RoundTrip(request)
-	if err != nil {
-		return unavailable("node %s cannot be reached: %v", heir.Name, err)
-	}
-	defer response.Body.Close()
-	switch why, _ := io.ReadAll(io.LimitReader(response.Body, 1000)); response.StatusCode {
-	case http.StatusOK:
-		return nil
-	case http.StatusUnprocessableEntity:
-		return fmt.Errorf("node %s %w: %s", heir.Name, errDeclined, why)
-	default:
-		return unavailable("node %s is not ready for it: %s", heir.Name, why)
-	}
-}
-
-// errDeclined is a refusal that would only be repeated.
-var errDeclined = errors.New("did not take it")
-
 func (n *node) takeOnRequest(w http.ResponseWriter, r *http.Request) {
 	t, err := n.current()
 	if n.draining.Load() {
 		err = errors.New("it is draining")
 	}
-	status := http.StatusServiceUnavailable
+	declined := false
 	if err == nil {
 		ctx, end := within(r.Context(), t.ctx)
 		defer end(nil)
@@ -192,12 +169,10 @@ func (n *node) takeOnRequest(w http.ResponseWriter, r *http.Request) {
 		if tenant, err = n.tenant(ctx, r.PathValue("tenant")); err == nil {
 			err = n.takeOver(ctx, t, sessionKey{tenant, r.PathValue("session")})
 		}
-		if _, unfit := errors.AsType[unrestorable](err); ctx.Err() == nil && (unfit || tenant == nil) {
-			status = http.StatusUnprocessableEntity
-		}
+		_, unfit := errors.AsType[unrestorable](err)
+		declined = ctx.Err() == nil && (unfit || tenant == nil)
 	}
-	if err != nil && !errors.Is(err, mesh.ErrElsewhere) { // then a third has it
-		w.WriteHeader(status)
-		_, _ = io.WriteString(w, err.Error())
+	if !errors.Is(err, mesh.ErrElsewhere) { // then a third has it
+		answerPeer(w, err, declined)
 	}
 }

@@ -27,6 +27,7 @@ const (
 	usageKeys   = "usage/"    // tenant/day/node → agent.Usage
 	termKeys    = "terms/"    // node, written as each term begins, under its lease
 	lostKeys    = "lost/"     // node, from a takeover until it has looked at what it lost
+	handoffKeys = "handoffs/" // tenant/digest of a token → saved conversation
 	trashKeys   = "trash/"    // a prefix of objects to delete
 
 	sharedKeys = "shared/"

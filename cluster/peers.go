@@ -2,11 +2,13 @@ package cluster
 
 import (
 	"bytes"
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -81,5 +83,40 @@ func (n *node) peerRoutes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", n.server.Peers())
 	mux.HandleFunc("POST "+takePath+"{tenant}/{session}", n.takeOnRequest)
+	mux.HandleFunc("POST "+givePath+"{tenant}", n.giveOnRequest)
 	return mux
+}
+
+// errDeclined is a refusal that would only be repeated.
+var errDeclined = errors.New("declined")
+
+// ask makes one of the requests that nodes have among themselves.
+func (n *node) ask(ctx context.Context, peer *seat, path string) error {
+	ctx, end := within(ctx, peer.Gone)
+	defer end(nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, peer.URL+path, nil)
+	if err != nil || peer.Gone.Err() != nil {
+		return peer.missing()
+	}
+	response, err := n.peers.transport.RoundTrip(request)
+	if err != nil {
+		return unavailable("node %s does not answer", peer.Name)
+	}
+	defer response.Body.Close()
+	switch why, _ := io.ReadAll(io.LimitReader(response.Body, 1000)); response.StatusCode {
+	case http.StatusOK:
+		return nil
+	case http.StatusUnprocessableEntity:
+		return fmt.Errorf("node %s %w: %s", peer.Name, errDeclined, why)
+	default:
+		return unavailable("node %s: %s", peer.Name, why)
+	}
+}
+
+func answerPeer(w http.ResponseWriter, err error, declined bool) {
+	if err == nil {
+		return
+	}
+	w.WriteHeader(map[bool]int{true: http.StatusUnprocessableEntity, false: http.StatusServiceUnavailable}[declined])
+	_, _ = io.WriteString(w, err.Error())
 }

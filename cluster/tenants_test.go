@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/agent/autohand"
 	"github.com/drover-runtime/drover/cluster"
 	. "github.com/drover-runtime/drover/internal/testkit"
 	"github.com/drover-runtime/drover/runtime"
@@ -175,4 +176,31 @@ func TestDeletedTenantLeavesNothingEvenOnANodeThatWasAway(t *testing.T) {
 		assert.True(t, errors.Is(err, agent.ErrNotFound), "%v", err)
 	}
 	assert.Equal(t, neighbour, f.info(a.as("acme2"), neighbour).ID)
+}
+
+func TestConversationsChangeHandsAcrossNodes(t *testing.T) {
+	f := newEmbedded(t, nil)
+	a, b := f.join("a"), f.join("b")
+	c, giver, taker, late := a.admin(), a.create(agent.Spec{}), b.create(agent.Spec{}), a.create(agent.Spec{})
+	post := func(id, path string, body, result any) error {
+		return c.Call(f.ctx, "POST", "/v1/sessions/"+id+path, body, result)
+	}
+	f.run(c, giver, "say Marzipan.")
+	saved := api.Conversation{ID: f.info(c, giver).SavedSession}
+	assert.ErrorIs(t, post(taker, "/attach", saved, nil), agent.ErrConflict)
+	assert.True(t, a.has(giver))
+
+	var offer agent.Handoff
+	require.NoError(t, post(giver, "/handoff", nil, &offer))
+	require.NoError(t, post(taker, "/handoff/attach", api.HandoffClaim{Latest: true}, nil))
+	assert.Equal(t, []string{saved.ID, ""}, []string{f.info(c, taker).SavedSession, f.info(c, giver).SavedSession})
+	assert.ErrorIs(t, post(late, "/handoff/attach", api.HandoffClaim{Token: offer.Token}, nil), agent.ErrNotFound)
+
+	Must(c.Session(taker).Stop(f.ctx))
+	require.NoError(t, post(late, "/attach", saved, nil))
+	require.NoError(t, a.Close())
+	var messages agent.Page[agent.Message]
+	require.NoError(t, b.admin().Call(f.ctx, "GET", "/v1/sessions/"+late+"/messages", nil, &messages))
+	assert.Equal(t, "Marzipan.", messages.Items[len(messages.Items)-1].Content)
+	assert.ErrorIs(t, Must(b.Runtime().Get(f.ctx, late)).Saved().Attach(f.ctx, autohand.NewSavedID()), agent.ErrNotFound)
 }

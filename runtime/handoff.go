@@ -7,6 +7,7 @@ import (
 	"github.com/drover-runtime/drover/actors"
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/agent/autohand"
+	"github.com/drover-runtime/drover/internal/custody"
 )
 
 // Handoff passes a conversation on by a token that works once, for ten minutes.
@@ -39,7 +40,7 @@ func (h Handoff) Create(ctx context.Context) (offer agent.Handoff, err error) {
 			return agent.Errorf(agent.ErrConflict, "session %s has no conversation yet", view.Info.ID)
 		}
 		if h.browser == nil {
-			offer, err = autohand.PrivateHandoffs(tenant.actors.Dir()).Offer(id, workspace)
+			offer, err = tenant.handoffs(ctx).Offer(id, workspace)
 			return err
 		}
 		shelf, err := tenant.shelfAt(ctx, h.browser.Home)
@@ -73,12 +74,17 @@ func (h Handoff) AttachLatest(ctx context.Context) error { return h.take(ctx, ""
 func (h Handoff) take(ctx context.Context, token string) (err error) {
 	tenant, saved := h.session.tenant, h.session.Saved()
 	var shelf autohand.Shelf
-	open := autohand.PrivateHandoffs(tenant.actors.Dir())
+	open := tenant.handoffs(ctx)
 	if h.browser != nil {
 		if shelf, err = tenant.shelfAt(ctx, h.browser.Home); err != nil {
 			return err
 		}
 		open = shelf.Handoffs()
+	}
+	if id, _, err := open.Find(token); err == nil && h.browser == nil {
+		if err := saved.summon(ctx, id, true); err != nil {
+			return err
+		}
 	}
 	return saved.switchTo(ctx, func(view actors.View) (string, error) {
 		id, spend, err := open.Find(token)
@@ -92,4 +98,11 @@ func (h Handoff) take(ctx context.Context, token string) (err error) {
 		}
 		return id, spend()
 	})
+}
+
+func (t *Tenant) handoffs(ctx context.Context) custody.Handoffs {
+	if cluster := t.runtime.config.Custodian; cluster != nil {
+		return cluster.Handoffs(ctx, t.actors)
+	}
+	return autohand.PrivateHandoffs(t.actors.Dir())
 }

@@ -65,7 +65,19 @@ func (s Saved) Attach(ctx context.Context, id string) error {
 	if err := autohand.CheckSavedID(id); err != nil {
 		return err
 	}
+	if err := s.summon(ctx, id, false); err != nil {
+		return err
+	}
 	return s.switchTo(ctx, func(view actors.View) (string, error) { return id, s.fetch(ctx, view, id, false) })
+}
+
+// summon brings the session that holds a conversation to this node of a cluster.
+func (s Saved) summon(ctx context.Context, id string, consent bool) error {
+	tenant := s.session.tenant
+	if _, err := tenant.store.Holder(id); err == nil || tenant.runtime.config.Custodian == nil {
+		return nil
+	}
+	return tenant.runtime.config.Custodian.Summon(ctx, tenant.actors, id, consent)
 }
 
 // Adopt goes on with a copy of a conversation from a person's Autohand home, by
@@ -149,7 +161,11 @@ func (s Saved) fetch(ctx context.Context, view actors.View, id string, consent b
 		} else if err != nil {
 			return err
 		}
-		return from.Remove(id)
+		// In this order, some checkpoint always has it.
+		if err := tenant.actors.SaveFiles(ctx, s.session.id); err != nil {
+			return err
+		}
+		return errors.Join(from.Remove(id), tenant.actors.SaveFiles(ctx, holder))
 	}
 	switch {
 	case theirs.Info.SavedSession != id:

@@ -53,11 +53,18 @@ func (h Handoffs) name(token string) string {
 	return token + ".json"
 }
 
+// NewHandoff makes a token, and keeps it nowhere.
+func NewHandoff(savedID string) agent.Handoff {
+	return agent.Handoff{Token: newUUID(), SavedSession: savedID, ExpiresAt: time.Now().UTC().Add(handoffLife)}
+}
+
+// ErrNoHandoff is what a token gives that is not open.
+var ErrNoHandoff error = &agent.Fault{Code: agent.ErrNotFound, Message: "there is no such handoff: it was used, or has expired"}
+
 // Offer opens a handoff of a saved session.
 func (h Handoffs) Offer(savedID, workspace string) (agent.Handoff, error) {
-	now := time.Now().UTC()
-	offer := agent.Handoff{Token: newUUID(), SavedSession: savedID, ExpiresAt: now.Add(handoffLife)}
-	record := handoffRecord{SessionID: savedID, WorkspaceRoot: workspace, CreatedAt: now, ExpiresAt: offer.ExpiresAt}
+	offer := NewHandoff(savedID)
+	record := handoffRecord{SessionID: savedID, WorkspaceRoot: workspace, CreatedAt: time.Now().UTC(), ExpiresAt: offer.ExpiresAt}
 	if !h.hashed {
 		record.Token = offer.Token
 	}
@@ -103,7 +110,7 @@ func (h Handoffs) Find(token string) (savedID string, spend func() error, err er
 		return nil
 	})
 	if spend == nil {
-		return "", nil, agent.Errorf(agent.ErrNotFound, "there is no such handoff: it was used, or has expired")
+		return "", nil, ErrNoHandoff
 	}
 	return found.SessionID, spend, nil
 }

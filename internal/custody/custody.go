@@ -23,6 +23,12 @@ const (
 	Skill Kind = "skills" // of the library, by name, as its text
 )
 
+// Handoffs is where a tenant's open handoffs are kept, as autohand.Handoffs describes.
+type Handoffs interface {
+	Offer(savedID, workspace string) (agent.Handoff, error)
+	Find(token string) (savedID string, spend func() error, err error)
+}
+
 // Custodian is package cluster's side.
 type Custodian interface {
 	actors.Custodian
@@ -34,6 +40,11 @@ type Custodian interface {
 	Import(ctx context.Context, t *actors.Tenant, id string, admit func() error) error
 	// CheckGrants refuses one more that holds beyond its session, if the tenant has too many.
 	CheckGrants(t *actors.Tenant) error
+	// Handoffs returns those that every node sees.
+	Handoffs(ctx context.Context, t *actors.Tenant) Handoffs
+	// Summon moves the session that holds a saved conversation here, if another node
+	// has it. Without consent, it must not be using that conversation.
+	Summon(ctx context.Context, t *actors.Tenant, savedID string, consent bool) error
 	// Share sets an item on every node, or with no value, removes it. It is in force
 	// here on return.
 	Share(ctx context.Context, t *actors.Tenant, kind Kind, id string, value []byte) error
