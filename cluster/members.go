@@ -123,7 +123,7 @@ func (n *node) Place(ctx context.Context, tenant, key string) (mesh.Member, erro
 			return mesh.Member{}, err
 		}
 		if used := found(response, 0); len(used) > 0 {
-			return n.Owner(ctx, tenant, string(used[0].Value), true)
+			return n.lookUp(ctx, sessionName{tenant, string(used[0].Value)})
 		}
 	}
 	chosen := n.members.Load().best(func(s *seat) (weight, draw float64) {

@@ -56,7 +56,7 @@ type node struct {
 	rollChanged          signal
 	drains               lock
 	deleting, publishing sync.Mutex
-	owners               *lru.Cache[sessionName, string]
+	owners               *lru.Cache[sessionName, sighting]
 
 	mu       sync.Mutex
 	replicas map[sessionKey]*replica
@@ -83,7 +83,7 @@ func newNode(config Config) (*node, error) {
 		config: config, log: config.Runtime.Logger, bucket: bucket{config.Bucket}, drains: newLock(),
 		replicas: map[sessionKey]*replica{}, gates: map[sessionKey]*gate{}, accounts: map[*actors.Tenant]*account{}, eras: map[string]era{},
 	}
-	n.owners, _ = lru.New[sessionName, string](rememberedOwners) // only a bad size fails
+	n.owners, _ = lru.New[sessionName, sighting](rememberedOwners) // only a bad size fails
 	n.members.Store(&roll{})
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n, nil

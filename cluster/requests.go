@@ -4,10 +4,7 @@ import (
 	"context"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/drover-runtime/drover/internal/mesh"
-	"github.com/drover-runtime/drover/server/api"
 )
 
 // requestGrace is how long a change that is under way may hold up its session's move.
@@ -132,7 +129,7 @@ func (n *node) admit(ctx context.Context, t *term, name sessionName, r *request)
 	if leave, err = n.enter(ctx, key, r); err != nil || tenant.Store.Has(name.id) {
 		return leave, err
 	}
-	if owner, ownerErr := n.Owner(ctx, name.tenant, name.id, true); ownerErr != nil {
+	if owner, ownerErr := n.lookUp(ctx, name); ownerErr != nil {
 		err = ownerErr
 	} else if err = mesh.ErrElsewhere; owner.Local {
 		err = n.takeOver(ctx, t, key)
@@ -141,76 +138,4 @@ func (n *node) admit(ctx context.Context, t *term, name sessionName, r *request)
 		leave()
 	}
 	return leave, err
-}
-
-func (n *node) Owner(ctx context.Context, tenant, session string, fresh bool) (mesh.Member, error) {
-	if err := n.Err(); err != nil {
-		return mesh.Member{}, err
-	}
-	name := sessionName{tenant, session}
-	if id, remembered := n.owners.Get(name); remembered && !fresh {
-		if s := n.members.Load().find(id); s != nil && s.State != api.NodeMissing {
-			return s.Member, nil
-		}
-	}
-	n.owners.Remove(name)
-	o, err := n.ownership(ctx, name)
-	if err != nil {
-		return mesh.Member{}, err
-	}
-	members := n.members.Load()
-	switch s := members.find(o.Node); {
-	case o.revision == 0:
-		return mesh.Member{}, errNoSession(session)
-	case s == nil:
-		return mesh.Member{}, unavailable("the session's node has only just joined")
-	case o.Released || !s.alive:
-		if heir := members.heir(name); heir != nil {
-			return heir.Member, nil
-		}
-		return mesh.Member{}, errNoHeir
-	case s.State == api.NodeMissing:
-		return mesh.Member{}, s.missing()
-	default:
-		n.owners.Add(name, s.ID)
-		return s.Member, nil
-	}
-}
-
-// era is a time in which none of a tenant's sessions moves.
-type era struct {
-	revision int64
-	ctx      context.Context
-	end      context.CancelFunc
-}
-
-func (n *node) newEra(tenant string) clientv3.Op {
-	return clientv3.OpPut(n.etcd.key(eraKeys, tenant), "")
-}
-
-func (n *node) Era(tenant string) (int64, context.Context) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	latest, _ := n.shared.get(eraKeys, tenant)
-	e, begun := n.eras[tenant]
-	if !begun || e.revision != latest.revision {
-		if begun {
-			e.end()
-		}
-		e.revision = latest.revision
-		e.ctx, e.end = context.WithCancel(context.Background())
-		n.eras[tenant] = e
-	}
-	return e.revision, e.ctx
-}
-
-func (n *node) endEras() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for tenant, e := range n.eras {
-		if latest, _ := n.shared.get(eraKeys, tenant); latest.revision != e.revision {
-			e.end()
-			delete(n.eras, tenant)
-		}
-	}
 }
