@@ -28,9 +28,10 @@ type load struct {
 	cluster *testbed.Cluster
 	workers []*worker
 	// avoid is a node that a load balancer would have taken out.
-	avoid    atomic.Pointer[testbed.Node]
-	stopping atomic.Bool
-	stop     func()
+	avoid      atomic.Pointer[testbed.Node]
+	stopping   atomic.Bool
+	unanswered atomic.Int64
+	stop       func()
 }
 
 // worker is one session's client, and all that it was told.
@@ -99,7 +100,9 @@ func insist[T any](w *worker, call func(context.Context, *client.Client) (T, err
 	_ = testbed.Await(w.ctx, "it is answered", func() (bool, error) {
 		ctx, cancel := context.WithTimeout(w.ctx, 2*time.Second)
 		defer cancel()
-		result, err = call(ctx, w.any())
+		if result, err = call(ctx, w.any()); passing(err) {
+			w.unanswered.Add(1)
+		}
 		return !passing(err), nil
 	})
 	return result, err

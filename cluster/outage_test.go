@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -56,6 +57,16 @@ func TestOutagesUnderLoadDoubleNoCLIAndLoseNothingAcknowledged(t *testing.T) {
 		happen func()
 	}{
 		{"kill", without(func(n *testbed.Node) { n.End(syscall.SIGKILL) }, boot)},
+		// Now whatever it has acknowledged too early is sure to be lost.
+		{"cut off from the bucket, then kill", without(func(n *testbed.Node) {
+			n.ToS3.Cut(true)
+			before, giveUp := l.unanswered.Load(), time.Now().Add(5*time.Second)
+			u.until("a request is held up", func() bool { return l.unanswered.Load() > before || time.Now().After(giveUp) })
+			n.End(syscall.SIGKILL)
+		}, func(n *testbed.Node) {
+			n.ToS3.Cut(false)
+			boot(n)
+		})},
 		{"freeze", without(func(n *testbed.Node) { n.Signal(syscall.SIGSTOP) }, func(n *testbed.Node) { n.Signal(syscall.SIGCONT) })},
 		{"cut off from etcd", without(func(n *testbed.Node) { n.ToEtcd.Cut(true) }, func(n *testbed.Node) { n.ToEtcd.Cut(false) })},
 		{"restart etcd", func() {
