@@ -127,5 +127,6 @@ func TestOutagesUnderLoadDoubleNoCLIAndLoseNothingAcknowledged(t *testing.T) {
 	for _, node := range c.Nodes {
 		copies += len(Must(filepath.Glob(node.Data + "/tenants/*/sessions/*")))
 	}
+	assert.NotContains(t, Read(c.Nodes[0].Log), "SDK ", "the S3 library writes to the log")
 	assert.Equal(t, len(l.workers), copies, "each session is on one node")
 }

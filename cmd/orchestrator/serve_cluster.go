@@ -105,7 +105,9 @@ func (flags serveFlags) checkCluster(file *serveFile) error {
 
 func (c *clusterEntry) openBucket(ctx context.Context) (bucket *blob.Bucket, err error) {
 	if c.inS3() {
-		bucket, err = blob.OpenBucket(ctx, c.Bucket)
+		// Layers have checksums of their own, and the library prints a line for each answer without its kind.
+		address, options, _ := strings.Cut(c.Bucket, "?")
+		bucket, err = blob.OpenBucket(ctx, address+"?"+options+"&response_checksum_validation=when_required")
 	} else {
 		bucket, err = fileblob.OpenBucket(c.Bucket, &fileblob.Options{NoTempDir: true, DirFileMode: 0o700, Metadata: fileblob.MetadataDontWrite})
 	}
