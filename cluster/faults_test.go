@@ -157,3 +157,30 @@ func TestDamagedRecordHoldsBackOnlyItsSession(t *testing.T) {
 	f.run(a.admin(), sound)
 	assert.ErrorIs(t, Must(a.Runtime().Get(f.ctx, damaged)).Wake(f.ctx), agent.ErrUnavailable)
 }
+
+func TestSessionsLeaveANodeThatCannotWrite(t *testing.T) {
+	f := newEmbedded(t, nil)
+	a, b := f.join("a"), f.join("b")
+	c, id := b.admin(), a.create(agent.Spec{})
+	f.run(c, id)
+	f.until("its fence is in the way", func() bool { return os.Mkdir(a.dir+"/cluster/fence.new", 0o700) == nil })
+
+	f.until("the session is taken over", func() bool { return b.has(id) })
+	assert.Empty(t, a.agents())
+	f.run(c, id)
+}
+
+func TestNodesRebuildAClusterWhoseEtcdWasLost(t *testing.T) {
+	f := newEmbedded(t, nil)
+	a := f.join("a")
+	id := a.create(agent.Spec{Policy: Unrestricted})
+	f.run(a.admin(), id, "write notes.txt kept")
+	require.NoError(t, a.Detach())
+	f.prefix += "empty/"
+	require.NoError(t, os.RemoveAll(a.dir+"/cluster"))
+	require.NoError(t, a.open())
+
+	b := f.join("b")
+	require.NoError(t, a.Close())
+	assert.Equal(t, "kept", Read(f.info(b.admin(), id).Workspace, "notes.txt"))
+}

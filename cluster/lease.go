@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -142,6 +145,11 @@ func (n *node) serveTerm(t *term) (err error) {
 // join takes a lease, the last one if it still runs, and makes the node a member.
 // From then on it loses no session. It reports whether it has lost some before.
 func (n *node) join(t *term) (lost bool, err error) {
+	// A node that cannot write must let its lease go, or its sessions would wait for it.
+	now := supervisor.Uptime()
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(n.fence()), 0o700), n.rt.Err(), supervisor.SetFence(n.fence(), now+supervisor.FenceLeft(n.fence()))); err != nil {
+		return false, err
+	}
 	n.self.look(func(m *membership) { t.lease = m.Lease })
 	if err = rpctypes.ErrLeaseNotFound; t.lease != 0 {
 		err = n.renew(t)
@@ -201,7 +209,10 @@ func (n *node) keepRenewing(t *term) error {
 		if t.left() <= 0 {
 			return errors.Join(errNoLease, err)
 		}
-		switch err = n.renew(t); {
+		if err = n.rt.Err(); err == nil {
+			err = n.renew(t)
+		}
+		switch {
 		case errors.Is(err, rpctypes.ErrLeaseNotFound): // it was revoked, so the margin is gone
 			t.until.Store(0)
 			return errors.Join(errNoLease, err, n.moveFence(t))

@@ -202,5 +202,6 @@ func TestConversationsChangeHandsAcrossNodes(t *testing.T) {
 	var messages agent.Page[agent.Message]
 	require.NoError(t, b.admin().Call(f.ctx, "GET", "/v1/sessions/"+late+"/messages", nil, &messages))
 	assert.Equal(t, "Marzipan.", messages.Items[len(messages.Items)-1].Content)
+	f.until("no node is missing", func() bool { return len(Must(b.admin().Nodes(f.ctx))) == 1 })
 	assert.ErrorIs(t, Must(b.Runtime().Get(f.ctx, late)).Saved().Attach(f.ctx, autohand.NewSavedID()), agent.ErrNotFound)
 }
