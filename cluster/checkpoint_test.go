@@ -207,4 +207,6 @@ func TestDrainLetsTurnsEndAndKeepsWhatCannotMove(t *testing.T) {
 	for range 5 {
 		assert.Equal(t, "wide", f.start(c, api.NewSession{Hibernated: true}).Node)
 	}
+	require.NoError(t, a.Detach())
+	assert.Len(t, f.keys("/nodes/"), 1, "an empty node leaves at once")
 }

@@ -136,8 +136,8 @@ func (n *Node) Drain(ctx context.Context, grace time.Duration) (moved int, err e
 // lease, so that the others take over at once. It may be called more than once.
 func (n *Node) Close() error { return n.close(false) }
 
-// Detach is Close for a restart: the lease is left to run out. A node that is
-// opened before it does keeps the sessions, and with KeepFor, their CLIs.
+// Detach is Close for a restart: if the node has sessions, its lease is left to run
+// out. A node that is opened before it does keeps them, and with KeepFor, their CLIs.
 func (n *Node) Detach() error { return n.close(true) }
 
 func (n *Node) close(leave bool) error {

@@ -61,7 +61,7 @@ func dial(config Etcd) (*etcd, error) {
 		return nil, agent.Errorf(agent.ErrInvalid, "etcd's certificate would not be used with an http:// endpoint; use https://")
 	case !hasCertificate && config.Password == "" && !config.Unprotected:
 		return nil, agent.Errorf(agent.ErrInvalid,
-			"any agent could take over the fleet through an etcd that asks for no credential; give a certificate or a password, or say that it is unprotected")
+			"any agent could take over the fleet through an etcd that asks for no credential; give a certificate or a password, or if agents cannot reach it, set unprotected")
 	}
 	c := config.Config
 	c.Logger = cmp.Or(c.Logger, zap.NewNop())

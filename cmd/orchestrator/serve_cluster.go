@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +21,7 @@ import (
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/cluster"
 	"github.com/drover-runtime/drover/internal/textfile"
+	"github.com/drover-runtime/drover/runtime"
 	"github.com/drover-runtime/drover/server"
 	"github.com/drover-runtime/drover/supervisor"
 )
@@ -94,8 +98,13 @@ func (flags serveFlags) checkCluster(file *serveFile) error {
 	case !flags.Cluster && flags.nodeName+flags.peerListen+flags.advertise != "":
 		return agent.Errorf(agent.ErrInvalid, "--node-name, --peer-listen and --advertise go with --cluster")
 	case given && !file.Cluster.inS3():
-		for name := range file.Tenants {
-			if root := file.Tenants[name].Root; root != "" && supervisor.Overlap(root, file.Cluster.Bucket) {
+		realPath := func(path string) string {
+			path, _ = filepath.Abs(path)
+			resolved, _ := filepath.EvalSymlinks(path)
+			return cmp.Or(resolved, path)
+		}
+		for _, name := range append(slices.Collect(maps.Keys(file.Tenants)), runtime.DefaultTenant) {
+			if tenant, _ := file.tenant(name); tenant.Root != "" && supervisor.Overlap(realPath(tenant.Root), realPath(file.Cluster.Bucket)) {
 				return agent.Errorf(agent.ErrInvalid, "the bucket overlaps the root of tenant %s, whose agents could read all sessions", name)
 			}
 		}
