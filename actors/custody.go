@@ -144,6 +144,22 @@ func (p *process) secured() bool {
 	return true
 }
 
+// checkpointWait returns secured for a job, which gives up when the actor closes.
+func (a *sessionActor) checkpointWait() (secured func() bool) {
+	c := a.tenant.system.config.Custodian
+	if c == nil {
+		return func() bool { return true }
+	}
+	ctx, cancel := context.WithCancel(a.tenant.ctx)
+	if a.giveUp = cancel; a.closing {
+		cancel()
+	}
+	return func() bool {
+		defer cancel()
+		return c.Secure(ctx, a.tenant, a.id) == nil
+	}
+}
+
 func (p *process) awaitCluster() (release func(), err error) {
 	c, need := p.tenant.system.config.Custodian, Wanted
 	switch {

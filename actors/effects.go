@@ -61,11 +61,12 @@ func (a *sessionActor) bind(effect session.Effect) func() {
 			return ready
 		})
 	case session.ApplyChanges:
+		secured := a.checkpointWait()
 		return a.reviewJob(func(files []review.File, workspace string) session.Input {
-			applied := session.ChangesApplied{Conflicts: map[string]string{}}
-			if c := a.tenant.system.config.Custodian; c != nil && c.Secure(a.tenant.ctx, a.tenant, a.id) != nil {
+			if !secured() {
 				return nil // the review is resumed when the session is next loaded
 			}
+			applied := session.ChangesApplied{Conflicts: map[string]string{}}
 			err := a.tenant.Confined([]string{workspace}, func() error {
 				applied.Conflicts = review.Apply(files, e.Selected, workspace)
 				return nil

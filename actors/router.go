@@ -88,7 +88,7 @@ func (t *tenantActor) receive(ctx actor.Context) {
 		t.closing, t.settled = true, message.settled
 		for id := range t.children {
 			t.forward(ctx, routed{id, newRequest(t.tenant.system.ctx, func(a *sessionActor, _ *request) {
-				a.closing = true
+				a.close()
 				if !t.tenant.system.leaving.Load() || !a.leave() {
 					a.apply(session.Shutdown{}, nil)
 				}
@@ -108,7 +108,7 @@ func (t *tenantActor) seal(ctx actor.Context, message seal) {
 		return
 	}
 	t.forward(ctx, routed{id, newRequest(t.tenant.system.ctx, func(a *sessionActor, _ *request) {
-		a.closing = true
+		a.close()
 		a.apply(session.Evict{}, nil) // so that a wait for a decision is no interruption to fail on
 		a.apply(session.Shutdown{}, nil)
 	})})

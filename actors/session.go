@@ -2,6 +2,7 @@ package actors
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"runtime/debug"
@@ -33,6 +34,8 @@ type sessionActor struct {
 	life    uint64
 	fault   *agent.Fault // of the last panic
 	closing bool
+	// giveUp ends a job's wait for a checkpoint.
+	giveUp context.CancelFunc
 
 	waiting []*request // for the state to load
 	handled int
@@ -278,9 +281,17 @@ func (a *sessionActor) setTimer(at time.Time) {
 	}
 }
 
+// close has the actor rest as soon as its process and jobs have ended.
+func (a *sessionActor) close() {
+	if a.closing = true; a.giveUp != nil {
+		a.giveUp()
+	}
+}
+
 // restIfDone offers the actor up to its parent, once its commits are through.
 func (a *sessionActor) restIfDone() {
-	if a.busy > 0 || a.gone == nil && (a.state == nil || !a.state.Settled() || !a.closing && !a.state.Resting()) {
+	// A job that has given up is still in the state, and is resumed by the next actor.
+	if a.busy > 0 || a.gone == nil && (a.state == nil || a.state.Process.Phase != session.Down || !a.closing && !a.state.Resting()) {
 		return
 	}
 	a.tenant.system.folders.release(a.id)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -77,10 +76,8 @@ func TestNothingIsAcknowledgedOrRunWhileTheBucketFails(t *testing.T) {
 	a := f.join("a")
 	c, id := a.admin(), a.create(agent.Spec{})
 	turn := f.begin(c, id, "Go on.", "run echo once >> log")
-	approval, s := f.pending(c, id), Must(a.Runtime().Get(f.ctx, id))
-	require.NoError(t, s.Settings().SetBudgets(f.ctx, agent.Budgets{}), "which waits for a checkpoint")
-	require.NoError(t, os.Rename(f.bucket+"/tenants", f.bucket+"/aside"))
-	Write(f.bucket, "tenants", "a file in the folder's place")
+	approval := f.pending(c, id)
+	mend := f.breakBucket(Must(a.Runtime().Get(f.ctx, id)))
 
 	for range 2 { // a repeat is no more acknowledged than the first
 		ctx, cancel := context.WithTimeout(f.ctx, 300*time.Millisecond)
@@ -90,8 +87,7 @@ func TestNothingIsAcknowledgedOrRunWhileTheBucketFails(t *testing.T) {
 	}
 	assert.Empty(t, Read(f.info(c, id).Workspace, "log"))
 
-	require.NoError(t, os.Remove(f.bucket+"/tenants"))
-	require.NoError(t, os.Rename(f.bucket+"/aside", f.bucket+"/tenants"))
+	mend()
 	f.finish(c, id, turn)
 	assert.Equal(t, "once\n", Read(f.info(c, id).Workspace, "log"))
 }

@@ -44,6 +44,9 @@ func (n *node) drain(ctx context.Context, grace time.Duration) (moved int, err e
 		count, err = n.handOverAll(ctx, patience, t, sessions)
 		moved += count
 	}
+	for name := range t.skipped {
+		err = cmp.Or[error](err, agent.Errorf(agent.ErrConflict, "tenant %s has data here that cannot move, since its config is missing or refused", name))
+	}
 	if err != nil {
 		n.draining.Store(false)
 		_ = n.announce(t.ctx, t) // or else the next term does

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -152,4 +153,16 @@ func (f *embedded) keys(text string) (keys []string) {
 		}
 	}
 	return keys
+}
+
+// breakBucket makes all checkpoints fail, once a session's is up to date.
+func (f *embedded) breakBucket(s *runtime.Session) (mend func()) {
+	require.NoError(f, s.Settings().SetBudgets(f.ctx, agent.Budgets{}), "which waits for a checkpoint")
+	require.NoError(f, os.Rename(f.bucket+"/tenants", f.bucket+"/aside"))
+	Write(f.bucket, "tenants", "a file in the folder's place")
+	return func() {
+		f.until("the folder is back", func() bool { // a retry may make one in between
+			return os.RemoveAll(f.bucket+"/tenants") == nil && os.Rename(f.bucket+"/aside", f.bucket+"/tenants") == nil
+		})
+	}
 }

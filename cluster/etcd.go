@@ -30,7 +30,7 @@ const (
 	handoffKeys = "handoffs/" // tenant/digest of a token → saved conversation
 	trashKeys   = "trash/"    // a prefix of objects to delete
 
-	sharedKeys = "shared/"
+	sharedKeys = "watched/"
 	nodeKeys   = sharedKeys + "nodes/"  // node → member, under its lease
 	roomKeys   = sharedKeys + "room/"   // node → free places, under its lease
 	rosterKeys = sharedKeys + "roster/" // node → name, while it may own a session

@@ -184,3 +184,41 @@ func TestNodesRebuildAClusterWhoseEtcdWasLost(t *testing.T) {
 	require.NoError(t, a.Close())
 	assert.Equal(t, "kept", Read(f.info(b.admin(), id).Workspace, "notes.txt"))
 }
+
+func TestReviewThatWaitsForACheckpointAppliesNothingAndHoldsNoNodeUp(t *testing.T) {
+	f := newEmbedded(t, nil)
+	a, b := f.join("a"), f.join("b")
+	c, id := b.admin(), a.create(agent.Spec{ReviewChanges: true, Policy: Unrestricted})
+	f.run(c, id, "write notes.txt staged")
+	review, workspace := f.pending(c, id), f.info(c, id).Workspace
+	mend := f.breakBucket(Must(a.Runtime().Get(f.ctx, id)))
+	ctx, cancel := context.WithTimeout(f.ctx, 300*time.Millisecond)
+	defer cancel()
+	_, err := a.Runtime().Approvals().Decide(ctx, review.ID, agent.Decision{Action: agent.Allow})
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.NoFileExists(t, workspace+"/notes.txt")
+
+	a.toEtcd.Cut(true)
+	f.until("its lease is over", func() bool { return len(f.keys("/nodes/")) == 1 })
+	mend()
+	a.lose(id, b)
+	a.toEtcd.Cut(false)
+	f.until("it has dropped its copy", func() bool { return !a.has(id) })
+	f.decide(c, review.ID, api.Answer{Action: agent.Allow})
+	f.until("the edit is applied", func() bool { return Read(f.info(c, id).Workspace, "notes.txt") == "staged" })
+}
+
+func TestDrainSaysThatATenantWithoutAConfigStays(t *testing.T) {
+	f := newEmbedded(t, func(c *cluster.Config) { c.Runtime.Confinement.Off = true })
+	a := f.join("a")
+	Must(a.tenant("acme").Create(f.ctx, agent.Spec{}))
+	require.NoError(t, a.Detach())
+	f.configure = func(c *cluster.Config) {
+		c.Runtime.Tenants = func(context.Context, string) (runtime.TenantConfig, error) {
+			return runtime.TenantConfig{}, agent.ErrNotFound
+		}
+	}
+	require.NoError(t, a.open())
+	_, err := a.Drain(f.ctx, time.Minute)
+	assert.ErrorContains(t, err, "tenant acme")
+}

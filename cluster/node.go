@@ -146,7 +146,7 @@ func (n *node) stop(leave bool) (err error) {
 	n.work.Wait()
 	n.retire(0)
 	// With no session to come back to, it would only be listed as missing.
-	leave = leave && (t == nil || len(n.ownSessions()) > 0)
+	leave = leave && (t == nil || len(n.ownSessions())+len(t.skipped) > 0)
 	if n.rt != nil && leave {
 		err = errors.Join(err, n.rt.Detach())
 	} else if n.rt != nil {

@@ -74,7 +74,7 @@ func TestDetachLeavesAgentsRunningAndCloseStopsThem(t *testing.T) {
 		turn := a.Begin("Go on.", "call mcp__host__echo", "echo")
 		a.Pending()
 		require.NoError(t, r.Detach())
-		assert.Len(t, r.Processes(), 1)
+		r.Until("only the CLI is left, and not the hook that made it ask", func() bool { return len(r.Processes()) == 1 })
 		r.Reopen()
 		a.Decide(allow)
 		assert.Contains(t, a.Finish(turn).Output, "marmalade")

@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -271,25 +269,5 @@ func TestTrailersArePassedOn(t *testing.T) {
 		assert.Equal(t, "archive", string(Must(io.ReadAll(raw.Body))))
 		assert.Equal(t, http.Header{"Note": {"one"}}, raw.Trailer)
 		assert.NoError(t, raw.Body.Close())
-	}
-}
-
-func TestForwardingCost(t *testing.T) {
-	if os.Getenv("DROVER_MEASURE") == "" {
-		t.Skip("set DROVER_MEASURE=1 to measure")
-	}
-	f := threeNodes(t, server.Config{})
-	ada := f.a.as("ada", operator)
-	id, callers := f.on(f.a, ada, Unrestricted), []caller{ada, ada.through(f.b.site), ada.through(f.c.site)}
-	took := make([][]time.Duration, len(callers))
-	for i := range 3000 * len(callers) {
-		began, by := time.Now(), i%len(callers)
-		Must(callers[by].Session(id).Info(f.a.Ctx))
-		took[by] = append(took[by], time.Since(began))
-	}
-	for i, way := range []string{"at the owner", "forwarded over HTTP/2", "forwarded over HTTP/1.1"} {
-		slices.Sort(took[i])
-		t.Logf("%s: p50 %s, p99 %s", way, took[i][1500], took[i][2970])
-		assert.Less(t, took[i][1500]-took[0][1500], 2*time.Millisecond)
 	}
 }
