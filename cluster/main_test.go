@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"os"
 	"path/filepath"
 	"sync"
@@ -34,6 +35,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// They mostly wait for leases. A flag that is given is read later, and holds.
+	_ = flag.Set("test.parallel", "6")
 	commonDir = Must(os.MkdirTemp("", "cluster-"))
 	goleak.VerifyTestMain(cleaned{m})
 }
