@@ -44,7 +44,7 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 	toolchain := filepath.Join(run("go", "env", "GOROOT"), "bin", "go")
 	env = append(env,
 		"GOPROXY=file://"+run("go", "env", "GOMODCACHE")+"/cache/download,"+run("go", "env", "GOPROXY"),
-		"GOMODCACHE="+filepath.Join(scratch, "modules"), "GOFLAGS=-modcacherw -trimpath", "GOBIN="+scratch,
+		"GOMODCACHE="+filepath.Join(scratch, "modules"), "GOFLAGS="+os.Getenv("GOFLAGS")+" -modcacherw -trimpath", "GOBIN="+scratch,
 		"GOPRIVATE="+module, "GONOPROXY="+module, "GOSUMDB=off", "GOTOOLCHAIN=local",
 	)
 	run(toolchain, "install", module+"/cmd/orchestrator@latest")
