@@ -15,6 +15,7 @@ import (
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/archive"
 	"github.com/drover-runtime/drover/internal/codec"
+	"github.com/drover-runtime/drover/internal/durable"
 	"github.com/drover-runtime/drover/internal/workspace"
 	"github.com/drover-runtime/drover/store"
 )
@@ -137,10 +138,5 @@ func (m *move) publish() error {
 			return err
 		}
 	}
-	dir, err := os.Open(m.to)
-	if err != nil {
-		return err
-	}
-	_ = dir.Sync() // not every file system can
-	return dir.Close()
+	return durable.SyncFolder(m.to)
 }

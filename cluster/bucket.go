@@ -14,6 +14,7 @@ import (
 	"gocloud.dev/gcerrors"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/durable"
 )
 
 // stallTimeout bounds a wait for the bucket, not a whole transfer, which may be long.
@@ -86,18 +87,9 @@ func (b bucket) put(ctx context.Context, name string, fill func(io.Writer) error
 	}
 	_, err = u.watch(func([]byte) (int, error) { return 0, u.writer.Close() }, nil)
 	if err == nil && file != nil {
-		err = bucketFailure(ctx, syncFolder(filepath.Dir(file.Name())))
+		err = bucketFailure(ctx, durable.SyncFolder(filepath.Dir(file.Name())))
 	}
 	return u.size, err
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	_ = dir.Sync() // not every file system can
-	return dir.Close()
 }
 
 // download reads objects one after another.

@@ -19,6 +19,7 @@ import (
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/codec"
 	"github.com/drover-runtime/drover/internal/custody"
+	"github.com/drover-runtime/drover/internal/durable"
 )
 
 // clusterFormat is the version of the keys in etcd and the objects in the bucket.
@@ -128,5 +129,5 @@ func (i *identity) change(edit func(*membership)) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return errors.Join(renameio.WriteFile(i.path, codec.MustMarshal(i.saved), 0o600, renameio.WithTempDir(dir)), syncFolder(dir))
+	return errors.Join(renameio.WriteFile(i.path, codec.MustMarshal(i.saved), 0o600, renameio.WithTempDir(dir)), durable.SyncFolder(dir))
 }

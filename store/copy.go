@@ -15,6 +15,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/durable"
 )
 
 const (
@@ -203,6 +204,6 @@ func (r *Reader) replaceWith(path string) (size int64, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("replace the store with its copy: %w", err)
 	}
-	syncFolder(filepath.Dir(target))
+	_ = durable.SyncFolder(filepath.Dir(target))
 	return made.Size(), nil
 }

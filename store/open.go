@@ -18,6 +18,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/drover-runtime/drover/agent"
+	"github.com/drover-runtime/drover/internal/durable"
 )
 
 const lockPatience = 250 * time.Millisecond
@@ -132,14 +133,6 @@ func replaced(file *os.File) bool {
 	return err == nil && namedErr == nil && !os.SameFile(opened, named)
 }
 
-// syncFolder makes the names in a folder survive a power cut, where the file system can.
-func syncFolder(path string) {
-	if dir, err := os.Open(path); err == nil {
-		_ = dir.Sync()
-		dir.Close()
-	}
-}
-
 func blank(tx *bolt.Tx) bool {
 	first, _ := tx.Cursor().First()
 	return first == nil
@@ -165,7 +158,7 @@ func (s *Store) load() error {
 }
 
 func (s *Store) create() error {
-	syncFolder(filepath.Dir(s.db.Path()))
+	_ = durable.SyncFolder(filepath.Dir(s.db.Path()))
 	return s.db.Update(func(tx *bolt.Tx) error {
 		meta, err := tx.CreateBucket(metaBucket)
 		if err != nil {
