@@ -169,19 +169,16 @@ func (n *node) lastCheckpoints(t *term, leave bool) error {
 	_ = n.announce(ctx, t) // it only keeps new sessions away
 	var group errgroup.Group
 	group.SetLimit(4 * transfers)
-	for _, tenant := range n.system.Tenants() {
-		ids, _ := tenant.Store.IDs()
-		for _, id := range ids {
-			group.Go(func() error {
-				if !leave {
-					_ = tenant.Seal(ctx, id) // if it fails, so does the checkpoint
-				}
-				if err := n.Secure(ctx, tenant, id); err != nil && tenant.Store.Has(id) {
-					return err
-				}
-				return nil
-			})
-		}
+	for _, key := range n.ownSessions() {
+		group.Go(func() error {
+			if !leave {
+				_ = key.tenant.Seal(ctx, key.id) // if it fails, so does the checkpoint
+			}
+			if err := n.Secure(ctx, key.tenant, key.id); err != nil && key.tenant.Store.Has(key.id) {
+				return err
+			}
+			return nil
+		})
 	}
 	return errors.Join(group.Wait(), n.publishUsage(ctx, t, false))
 }

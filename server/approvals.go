@@ -27,7 +27,7 @@ func (s *Server) approvalRoutes() {
 			return c.tenant.Approvals().List(c, agent.ApprovalFilter{Session: in.Session, All: in.All, Paging: in.Page()})
 		})
 		if c.fleet {
-			s.askers.note(c.Tenant, page.Items...)
+			s.noteAskers(c.Tenant, page.Items...)
 		}
 		return page, err
 	})

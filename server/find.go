@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/drover-runtime/drover/agent"
 )
@@ -77,7 +76,7 @@ func filtersNode(t *trip) (target, error) {
 
 func approvalsNode(t *trip) (target, error) {
 	id := t.request.PathValue("id")
-	if session, ok := t.server.askers.of(t.Tenant, id); ok {
+	if session, ok := t.server.askers.Get(approvalName{t.Tenant, id}); ok {
 		return t.owner(session)
 	}
 	approval, err := t.tenant.Approvals().Get(t, id)
@@ -89,7 +88,7 @@ func approvalsNode(t *trip) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	t.server.askers.note(t.Tenant, approval)
+	t.server.noteAskers(t.Tenant, approval)
 	return t.owner(approval.Session)
 }
 
@@ -115,30 +114,13 @@ func grantsNode(t *trip) (target, error) {
 	return target{Member: found.node}, nil
 }
 
-// askers remembers the sessions of recent approvals, which never change.
-type askers struct {
-	mu           sync.Mutex
-	newer, older map[[2]string]string
-}
+// rememberedAskers bounds the cache that spares a search of all nodes for an approval's session.
+const rememberedAskers = 1 << 14
 
-func (a *askers) of(tenant, approval string) (session string, ok bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	key := [2]string{tenant, approval}
-	if session, ok = a.newer[key]; !ok {
-		session, ok = a.older[key]
-	}
-	return session, ok
-}
+type approvalName struct{ tenant, id string }
 
-func (a *askers) note(tenant string, approvals ...agent.Approval) {
-	const generation = 8192
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (s *Server) noteAskers(tenant string, approvals ...agent.Approval) {
 	for _, approval := range approvals {
-		if a.newer == nil || len(a.newer) == generation {
-			a.newer, a.older = map[[2]string]string{}, a.newer
-		}
-		a.newer[[2]string{tenant, approval.ID}] = approval.Session
+		s.askers.Add(approvalName{tenant, approval.ID}, approval.Session)
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 
@@ -76,7 +77,7 @@ type Server struct {
 	crossSite http.CrossOriginProtection
 	observer  *observe.Observer
 	streams   streams
-	askers    askers
+	askers    *lru.Cache[approvalName, string]
 
 	alive context.Context
 	end   context.CancelCauseFunc
@@ -89,6 +90,7 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, mux: http.NewServeMux(), observer: observe.New(config.Runtime, config.Tracing, config.Logger)}
+	s.askers, _ = lru.New[approvalName, string](rememberedAskers) // only a bad size fails
 	s.api = humago.New(s.mux, dialect())
 	s.sessionRoutes()
 	s.workspaceRoutes()

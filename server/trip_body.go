@@ -19,7 +19,7 @@ const keyHeader = "Idempotency-Key"
 
 // huge reports a body that is passed on as it comes, and so can be sent only once.
 func (t *trip) huge() bool {
-	return t.op.MaxBodyBytes > maxPromptBody || t.op.Path == "/v1/sessions/import"
+	return t.op.MaxBodyBytes > maxPromptBody || t.op.Path == importPath
 }
 
 // load reads a body that is not huge, once.

@@ -41,7 +41,7 @@ func (s *Server) workspaceRoutes() {
 	// Huma would read a body that it knew of into memory.
 	spec := s.api.OpenAPI()
 	spec.Paths[sessionPath+"/workspace"].Put.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{
-		"application/gzip": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
+		archiveType: {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
 	}}
 	spec.Paths[sessionPath+"/workspace/exec"].Post.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{
 		jsonType: {Schema: spec.Components.Schemas.Schema(reflect.TypeFor[api.Exec](), true, "")},

@@ -47,8 +47,7 @@ func asClient(cmd *cobra.Command, run func(remote) error) *cobra.Command {
 	set, out := cmd.Flags(), newPrinter(cmd)
 	set.StringVar(&flags.tenant, "tenant", "", "with a data directory, act for the tenant with this `NAME`")
 	set.StringVar(&flags.server, "server", "", "call the server at `URL` with $DROVER_TOKEN (default: $DROVER_SERVER)")
-	set.StringVar(&flags.tokenFile, "token-file", "", "take the token from `FILE`")
-	set.StringVar(&flags.ca, "ca", "", "trust the certificates in this PEM `FILE`")
+	flags.addCredentials(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		c, err := flags.connect()
 		if err == nil {
@@ -79,6 +78,11 @@ func (flags remoteFlags) connect() (*client.Client, error) {
 		return nil, err
 	}
 	return ownerClient(dir, flags.tenant)
+}
+
+func (flags *remoteFlags) addCredentials(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&flags.tokenFile, "token-file", "", "take the token from `FILE`")
+	cmd.Flags().StringVar(&flags.ca, "ca", "", "trust the certificates in this PEM `FILE`")
 }
 
 func (flags remoteFlags) overNetwork() (*client.Client, error) {

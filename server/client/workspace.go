@@ -2,7 +2,6 @@ package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"github.com/drover-runtime/drover/agent"
 	"github.com/drover-runtime/drover/internal/codec"
 	"github.com/drover-runtime/drover/server/api"
+	"github.com/drover-runtime/drover/server/internal/sse"
 )
 
 // ErrOutcomeUnknown means that a command may have run wholly, partly or not at all.
@@ -102,16 +102,17 @@ func (w Workspace) errand(ctx context.Context, method, path string, body *outgoi
 		return false, err
 	}
 	defer response.Body.Close()
-	stream, err := io.ReadAll(watched{response.Body, watchdog, config.Silence})
-	_, last, _ := bytes.Cut(stream, []byte("event: "))
-	name, data, _ := bytes.Cut(last, []byte("\ndata: "))
-	switch {
-	case !bytes.HasSuffix(data, []byte("\n\n")):
-		return true, unreachable(ctx, cmp.Or(err, io.ErrUnexpectedEOF))
-	case string(name) == api.StreamEnd:
-		return true, codec.Unmarshal(data, result)
+	for frame, err := range sse.Frames(watched{response.Body, watchdog, config.Silence}) {
+		switch {
+		case err != nil:
+			return true, unreachable(ctx, err)
+		case string(frame.Name) == api.StreamEnd:
+			return true, codec.Unmarshal(frame.Data, result)
+		case len(frame.Name) > 0:
+			return true, problemOf(http.StatusInternalServerError, frame.Data)
+		}
 	}
-	return true, problemOf(http.StatusInternalServerError, data)
+	return true, unreachable(ctx, io.ErrUnexpectedEOF)
 }
 
 // outgoing is a body, which net/http may go on reading after its request has failed.
